@@ -1,0 +1,21 @@
+"""Denoise microscopy images and photographs. Importing this loads neither torch nor Qt."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from napari_prdenoise.api import denoise, estimate_noise, measure
+    from napari_prdenoise.models import Model, load_model
+
+__all__ = ["Model", "denoise", "estimate_noise", "load_model", "measure"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = "models" if name in ("Model", "load_model") else "api"
+    return getattr(import_module(f"{__name__}.{module}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

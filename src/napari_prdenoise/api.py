@@ -1,0 +1,108 @@
+"""The public functions. Those that need torch import it when they are called."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from napari_prdenoise.inference.axes import as_array
+from napari_prdenoise.jobs import drain
+from napari_prdenoise.quality.planes import Pair
+from napari_prdenoise.quality.scores import Scores, score
+from napari_prdenoise.settings import Settings
+
+if TYPE_CHECKING:
+    from napari_prdenoise.models import Model
+    from napari_prdenoise.quality.noise_level import Noise
+
+
+def denoise(
+    image: Any,
+    model: "str | Path | Model" = "fusion",
+    *,
+    axes: str | None = None,
+    context: str | None = "auto",
+    strength: float = 1.0,
+    dtype: DTypeLike | None = None,
+    device: str = "auto",
+    tile: int | None = None,
+    progress: Callable[[float, float], object] | None = None,
+) -> Any:
+    """Remove the noise from an image, whatever its level.
+
+    The default model is the fusion network of Wang, Hu and Guan 2024,
+    doi:10.1038/s41598-024-60139-x.
+
+    Parameters
+    ----------
+    image
+        An integer or float array with two or more axes. It is never modified.
+    model
+        A model's name, the path of a model file, or a `Model`.
+    axes
+        One letter for each axis, such as "TZCYX", or "YXS" for RGB. By default the last two are Y
+        and X, unless a short axis follows them: that is RGB for uint8, and otherwise channels.
+    context
+        "auto" or None. Every model denoises each plane on its own.
+    strength
+        From 0, which changes nothing, to 1.
+    dtype
+        The result's. By default float32, or float64 for float64. Integers are rounded and clipped.
+    device
+        "auto", "cpu", "cuda", "cuda:N" or "mps".
+    tile
+        The side of the largest piece that goes through the network at once, in pixels.
+    progress
+        Called as `progress(done, total)` after each piece of a NumPy array.
+
+    Returns
+    -------
+    An array of the image's shape and units: NumPy for NumPy, and lazy dask for dask or zarr.
+
+    Raises
+    ------
+    ValueError
+        If the image or a setting is unusable.
+    """
+    from napari_prdenoise.inference.engine import denoise_region
+    from napari_prdenoise.inference.plan import make_plan
+
+    if context not in ("auto", None):
+        raise ValueError(
+            f"No model uses neighbouring planes, so context cannot be {context!r}. "
+            "Use 'auto' or None."
+        )
+    image = as_array(image)
+    plan = make_plan(image, Settings(model, axes, strength, dtype, device, tile))
+    if not isinstance(image, np.ndarray):
+        from napari_prdenoise.inference.lazy import denoise_lazily
+
+        return denoise_lazily(plan, image)
+    return drain(denoise_region(plan, image), progress and (lambda p: progress(p.done, p.total)))
+
+
+def measure(
+    image: Any, reference: Any, *, axes: str | None = None, data_range: float | None = None
+) -> Scores:
+    """Score an image against a cleaner one of the same shape.
+
+    Gives `.psnr`, `.si_psnr` (after a least-squares gain and offset), `.ssim` (Wang et al. 2004,
+    with the Gaussian window) and `.fsim` (Zhang et al. 2011; FSIMc for RGB). `data_range` is by
+    default the reference's maximum minus its minimum, or 255 for uint8. Alpha, and pixels that
+    are not finite, are left out.
+    """
+    return drain(score(Pair.of(as_array(image), as_array(reference), axes), data_range))
+
+
+def estimate_noise(image: Any, *, axes: str | None = None) -> "Noise":
+    """Estimate the noise in each channel, from a bounded and repeatable sample.
+
+    Gives `.sigma` (RMS, in the image's units), `.gain` and `.constant` (of the line of variance
+    against intensity) and `.correlation` (of neighbouring pixels). Each is a float, or an array
+    for an image with several channels or colours.
+    """
+    from napari_prdenoise.quality.noise_level import estimate
+
+    return drain(estimate(as_array(image), axes))

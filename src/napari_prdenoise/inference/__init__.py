@@ -1,0 +1,1 @@
+"""From an array of any shape and type to its denoised twin."""

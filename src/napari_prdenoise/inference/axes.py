@@ -1,0 +1,65 @@
+"""What each axis of an array means, in tifffile's letters."""
+
+from typing import Any
+
+import numpy as np
+
+UNKNOWN = "Q"
+
+
+def as_array(image: Any) -> Any:
+    """Anything sliceable that has a shape and a NumPy dtype stays as it is, and is not read."""
+    if isinstance(image, np.ma.MaskedArray) and np.ma.is_masked(image):
+        return np.where(image.mask, np.float32("nan"), image.data)
+    if hasattr(image, "dims"):
+        image = image.data  # xarray
+    return image if isinstance(getattr(image, "dtype", None), np.dtype) else np.asarray(image)
+
+
+def guess_axes(shape: tuple[int, ...], last: str = "C") -> str:
+    """The last two axes are Y and X, unless a short one follows them, which is called `last`."""
+    tail = "YX" + last if len(shape) > 2 and shape[-1] <= 4 else "YX"
+    return tail.rjust(len(shape), UNKNOWN)
+
+
+def resolve_axes(image: Any, axes: str | None) -> str:
+    """Check that an array is an image, and that `axes` fit it; without `axes`, guess them."""
+    shape = tuple(image.shape)
+    if image.dtype.kind not in "iuf":
+        raise ValueError(
+            f"The image holds {image.dtype} values, which are not intensities. "
+            "Convert it to integers or floats."
+        )
+    if len(shape) < 2 or 0 in shape:
+        raise ValueError(
+            f"An image needs two or more axes, none of them empty, but the shape is {shape}."
+        )
+    if axes is None:
+        return guess_axes(shape, "S" if image.dtype == np.uint8 else "C")
+    if not (isinstance(axes, str) and axes.isascii() and axes.isalpha()) or len(axes) != len(shape):
+        raise ValueError(
+            f"The axes {axes!r} do not fit the shape {shape}. Give one letter for each of its "
+            f"{len(shape)} axes, such as '{guess_axes(shape)}'."
+        )
+    axes = axes.upper()
+    known = axes.replace(UNKNOWN, "")
+    if "Y" not in axes or "X" not in axes or len(set(known)) < len(known):
+        raise ValueError(f"The axes '{axes}' must include Y and X, and repeat no letter but Q.")
+    if "S" in axes and shape[axes.index("S")] > 4:
+        raise ValueError(
+            f"S means RGB samples, but that axis is {shape[axes.index('S')]} long. "
+            "Use C for channels."
+        )
+    return axes
+
+
+def to_planes(block: np.ndarray, axes: str) -> np.ndarray:
+    """A view whose last three axes are samples (added if there are none), Y and X."""
+    if "S" not in axes:
+        block, axes = block[None], "S" + axes
+    return np.moveaxis(block, [axes.index(letter) for letter in "SYX"], [-3, -2, -1])
+
+
+def without_alpha(planes: np.ndarray) -> np.ndarray:
+    """Of two or four samples, the last is alpha."""
+    return planes[..., : 3 if planes.shape[-3] >= 3 else 1, :, :]

@@ -1,0 +1,63 @@
+"""The result's dtype and size, and rounding to it."""
+
+import math
+import warnings
+
+import numpy as np
+import psutil
+from numpy.typing import DTypeLike
+
+TOLERATED_LOSS = 0.01
+
+
+def result_dtype(source: np.dtype, requested: DTypeLike | None) -> np.dtype:
+    if requested is None:
+        return np.dtype(np.float64 if source.kind == "f" and source.itemsize >= 8 else np.float32)
+    try:
+        if (dtype := np.dtype(requested)).kind in "iuf":
+            return dtype.newbyteorder("=")
+    except TypeError:
+        pass
+    raise ValueError(f"The result cannot be {requested!r}. Use a dtype such as float32 or uint16.")
+
+
+def fits_in_memory(shape: tuple[int, ...], dtype: np.dtype, share: float = 0.9) -> bool:
+    """Whether such an array takes less than `share` of the free memory."""
+    size = math.prod(shape) * dtype.itemsize
+    return size < 2**26 or size < share * psutil.virtual_memory().available
+
+
+class Caster:
+    """Rounds and clips pieces of a result, keeping count of the intensity that this costs."""
+
+    def __init__(self, dtype: np.dtype) -> None:
+        self.dtype = dtype
+        self.change = self.total = 0.0
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        if self.dtype.kind == "f":
+            if self.dtype.itemsize >= values.dtype.itemsize:
+                return values
+            limit = float(np.finfo(self.dtype).max)
+            return np.where(np.isinf(values), values, values.clip(-limit, limit))
+        if not np.isfinite(values).all():
+            raise ValueError(
+                f"The image has NaN or infinite pixels, which {self.dtype} cannot hold. "
+                "Use a float dtype."
+            )
+        limits = np.iinfo(self.dtype)
+        # As a float, a wide integer's maximum can round up to a value that would wrap.
+        top = values.dtype.type(limits.max)
+        top = top if int(top) <= limits.max else np.nextafter(top, 0)
+        rounded = np.rint(values).clip(limits.min, top)
+        self.change += float((rounded - values).sum())
+        self.total += float(np.abs(values).sum())
+        return rounded
+
+    def warn_of_loss(self) -> None:
+        if abs(self.change) > TOLERATED_LOSS * self.total:
+            warnings.warn(
+                f"Rounding and clipping to {self.dtype} changed the total intensity by more than "
+                f"{TOLERATED_LOSS:.0%}. A float32 result keeps it.",
+                stacklevel=2,
+            )

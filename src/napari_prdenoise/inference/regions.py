@@ -1,0 +1,102 @@
+"""Regions of an array, as one slice for each axis, and ways to cut them up."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+Region = tuple[slice, ...]
+
+CHUNK_PIXELS = 2**22
+# Planes are cut into bands of a multiple of this many rows, which suits stores and pyramids.
+BAND = 512
+
+
+def whole(shape: Sequence[int]) -> Region:
+    return tuple(slice(0, size) for size in shape)
+
+
+def shape_of(region: Region) -> tuple[int, ...]:
+    return tuple(s.stop - s.start for s in region)
+
+
+def size_of(region: Region) -> int:
+    return math.prod(shape_of(region))
+
+
+def within(region: Region, outer: Region) -> Region:
+    """Where `region` lies in an array that holds `outer`."""
+    return tuple(
+        slice(s.start - o.start, s.stop - o.start) for s, o in zip(region, outer, strict=True)
+    )
+
+
+def split(region: Region, steps: Sequence[int]) -> Iterator[Region]:
+    """Pieces of at most `steps`, in C order."""
+    cuts = (
+        [slice(start, min(start + step, s.stop)) for start in range(s.start, s.stop, step)]
+        for s, step in zip(region, steps, strict=True)
+    )
+    return itertools.product(*cuts)
+
+
+def grow(region: Region, axes: str, shape: Sequence[int], halo: int, grid: int) -> Region:
+    """Add `halo` in Y and X, out to multiples of `grid`, but not beyond the array."""
+    return tuple(
+        slice(max((s.start - halo) // grid * grid, 0), min(round_up(s.stop + halo, grid), size))
+        if letter in "YX"
+        else s
+        for s, letter, size in zip(region, axes, shape, strict=True)
+    )
+
+
+def round_up(value: float, multiple: int) -> int:
+    return math.ceil(value / multiple) * multiple
+
+
+def batch_steps(shape: Sequence[int], axes: str, height: int, width: int, pixels: int) -> list[int]:
+    """Steps for pieces of `height` x `width`, with as many planes as fit in `pixels`."""
+    steps = list(shape)
+    steps[axes.index("Y")] = height = min(height, shape[axes.index("Y")])
+    steps[axes.index("X")] = width = min(width, shape[axes.index("X")])
+    planes = pixels // (height * width)
+    for axis in reversed(range(len(shape))):
+        if axes[axis] not in "YXS":
+            steps[axis] = max(1, min(planes, shape[axis]))
+            planes //= shape[axis]
+    return steps
+
+
+def tile_steps(shape: Sequence[int], axes: str, side: int, grid: int) -> list[int]:
+    """Steps for tiles of about equal size, none wider than `side`."""
+    sizes = (shape[axes.index(letter)] for letter in "YX")
+    height, width = (round_up(size / math.ceil(size / side), grid) for size in sizes)
+    return batch_steps(shape, axes, height, width, side**2 // 2)
+
+
+def chunk_steps(shape: tuple[int, ...], axes: str) -> list[int]:
+    """Whole planes, or bands as wide as the plane: where Y and X come last, a run of bytes."""
+    height, width = shape[axes.index("Y")], shape[axes.index("X")]
+    if height * width > CHUNK_PIXELS:
+        height = max(CHUNK_PIXELS // width // BAND, 1) * BAND
+        return batch_steps(shape, axes, height, width, 0)
+    return batch_steps(shape, axes, height, width, CHUNK_PIXELS)
+
+
+def chunks(shape: tuple[int, ...], axes: str) -> Iterator[Region]:
+    return split(whole(shape), chunk_steps(shape, axes))
+
+
+def sample(shape: Sequence[int], axes: str, side: int, count: int) -> list[Region]:
+    """Up to `count` patches, spread evenly and repeatably over the planes and the field."""
+    sizes = [
+        min(side, n) if a in "YX" else n if a == "S" else 1
+        for n, a in zip(shape, axes, strict=True)
+    ]
+    # Multiples of unrelated irrational numbers fill a box evenly.
+    strides = itertools.cycle(math.sqrt(prime) for prime in (2, 3, 7, 13, 5, 11))
+    spans = [(n - size + 1, stride) for n, size, stride in zip(shape, sizes, strides, strict=False)]
+    corners = {tuple(int((0.5 + i * stride) % 1 * n) for n, stride in spans) for i in range(count)}
+    return [
+        tuple(slice(start, start + size) for start, size in zip(corner, sizes, strict=True))
+        for corner in sorted(corners)
+    ]

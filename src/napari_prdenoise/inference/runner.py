@@ -1,0 +1,38 @@
+"""Runs a network on a device."""
+
+import copy
+import threading
+import weakref
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from napari_prdenoise.inference.devices import Device
+from napari_prdenoise.models import Variant
+from napari_prdenoise.networks.fusion import FusionNetwork
+
+# torch uses every core for one batch, so batches from several threads would only compete.
+_lock = threading.Lock()
+_prepared: weakref.WeakKeyDictionary[Variant, dict[Device, FusionNetwork]]
+_prepared = weakref.WeakKeyDictionary()
+
+
+def _network(variant: Variant, device: Device) -> FusionNetwork:
+    copies = _prepared.setdefault(variant, {})
+    if device not in copies:
+        network = copy.deepcopy(variant.network).requires_grad_(False)
+        network.to(device.where, device.precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        copies[device] = network
+    return copies[device]
+
+
+def predict_noise(variant: Variant, device: Device, batch: np.ndarray) -> np.ndarray:
+    """The noise in a float32 batch of shape (n, channels, Y, X), where NaN is a missing pixel."""
+    height, width = batch.shape[-2:]
+    with _lock, torch.inference_mode():
+        network = _network(variant, device)
+        x = torch.from_numpy(batch).to(device.where)
+        if height % network.grid or width % network.grid:
+            x = F.pad(x, (0, -width % network.grid, 0, -height % network.grid), value=torch.nan)
+        return network(x)[..., :height, :width].cpu().numpy()

@@ -1,0 +1,39 @@
+"""A long job is a generator: it yields its progress and returns its result."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from typing import NamedTuple, TypeAlias, TypeVar
+
+T = TypeVar("T")
+
+
+class Progress(NamedTuple):
+    done: float
+    total: float
+    message: str = ""
+
+
+Job: TypeAlias = Generator[Progress, None, T]
+
+
+def drain(job: Job[T], report: Callable[[Progress], object] | None = None) -> T:
+    """Run a job to its end."""
+    with closing(job):
+        while True:
+            try:
+                step = next(job)
+            except StopIteration as end:
+                return end.value
+            if report is not None:
+                report(step)
+
+
+def part_of(job: Job[T], before: float, size: float, total: float, message: str = "") -> Job[T]:
+    """Report a job as the part of a larger one that starts at `before`."""
+    with closing(job):
+        while True:
+            try:
+                step = next(job)
+            except StopIteration as end:
+                return end.value
+            yield Progress(before + size * step.done / step.total, total, message)

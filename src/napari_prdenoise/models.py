@@ -1,0 +1,115 @@
+"""Models and their files. docs/models.md describes the format."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+
+from napari_prdenoise.atomic import atomic_path
+from napari_prdenoise.catalogue import BUNDLED, model_files
+from napari_prdenoise.networks.fusion import BlockSizes, FusionNetwork, FusionSizes
+
+FORMAT_VERSION = 1
+HEADER_KEY = "napari-prdenoise"
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """One trained network, and how it was made."""
+
+    network: FusionNetwork
+    provenance: dict[str, Any]
+
+    @property
+    def channels(self) -> int:
+        return self.network.sizes.channels
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Tells these weights from any others that bear the same name."""
+        digest = hashlib.sha256()
+        for parameter in self.network.parameters():
+            digest.update(parameter.detach().cpu().numpy().tobytes())
+        return digest.hexdigest()[:12]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The variants behind one name, such as a gray and a colour network."""
+
+    name: str
+    variants: tuple[Variant, ...]
+
+    def variant(self, channels: int) -> Variant | None:
+        return next((v for v in self.variants if v.channels == channels), None)
+
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write every variant to one `.safetensors` file."""
+        header = {
+            "format_version": FORMAT_VERSION,
+            "variants": [
+                {
+                    "architecture": "fusion",
+                    "sizes": asdict(variant.network.sizes),
+                    "provenance": variant.provenance,
+                }
+                for variant in self.variants
+            ],
+        }
+        tensors = {
+            f"{index}.{key}": tensor.cpu().contiguous()
+            for index, variant in enumerate(self.variants)
+            for key, tensor in variant.network.state_dict().items()
+        }
+        with atomic_path(Path(path), overwrite=overwrite) as draft:
+            draft.write_bytes(safetensors.torch.save(tensors, {HEADER_KEY: json.dumps(header)}))
+
+
+def _build(entry: dict[str, Any], file: Any, prefix: str) -> Variant:
+    if entry["architecture"] != "fusion":
+        raise KeyError(entry["architecture"])
+    blocks = tuple(BlockSizes(**block) for block in entry["sizes"]["blocks"])
+    with torch.device("meta"):
+        network = FusionNetwork(FusionSizes(**{**entry["sizes"], "blocks": blocks}))
+    keys = [key for key in file.keys() if key.startswith(prefix)]  # noqa: SIM118
+    # The copies free the model from its file, which safetensors maps into memory.
+    state = {key.removeprefix(prefix): file.get_tensor(key).float().clone() for key in keys}
+    if not all(tensor.isfinite().all() for tensor in state.values()):
+        raise TypeError("weights are not finite")
+    network.load_state_dict(state, assign=True)
+    return Variant(network, entry["provenance"])
+
+
+def _read(path: Path) -> list[Variant]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header = json.loads(file.metadata()[HEADER_KEY])
+            if header["format_version"] <= FORMAT_VERSION:
+                return [_build(entry, file, f"{i}.") for i, entry in enumerate(header["variants"])]
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(
+            f"{path} is damaged, or is not a napari-prdenoise model. "
+            "Use a .safetensors file that napari-prdenoise saved."
+        ) from error
+    raise ValueError(f"{path} comes from a newer napari-prdenoise. Upgrade the package to open it.")
+
+
+def _load(name_or_path: str | Path) -> Model:
+    variants = [variant for path in model_files(name_or_path) for variant in _read(path)]
+    return Model(Path(name_or_path).stem, tuple(variants))
+
+
+_load_bundled = cache(_load)
+
+
+def load_model(name_or_path: str | Path | Model) -> Model:
+    """Open a bundled model by name, or a model file by path. Nothing is ever unpickled."""
+    if isinstance(name_or_path, Model):
+        return name_or_path
+    return (_load_bundled if name_or_path in BUNDLED else _load)(name_or_path)

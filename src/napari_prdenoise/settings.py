@@ -1,0 +1,27 @@
+"""What a user asks for, which can be put together and checked without loading torch."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`denoise` documents the fields."""
+
+    model: Any = "fusion"
+    axes: str | None = None
+    strength: float = 1.0
+    dtype: DTypeLike | None = None
+    device: str = "auto"
+    tile: int | None = None
+
+    def __post_init__(self) -> None:
+        strength: Any = self.strength
+        if not (isinstance(strength, Real) and 0.0 <= float(strength) <= 1.0):
+            raise ValueError(f"The strength must be between 0 and 1, not {strength!r}.")
+        tile: Any = self.tile
+        if not (tile is None or (isinstance(tile, Integral) and int(tile) > 0)):
+            raise ValueError(f"The tile size must be a whole number of pixels, not {tile!r}.")
