@@ -1,0 +1,40 @@
+"""The time-boxed training loop."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from time import perf_counter
+
+from napari_prdenoise.training.optimiser import Optimiser
+from napari_prdenoise.training.synthesis import Pair
+
+WARM_UP_STEPS = 100
+
+
+@dataclass
+class Clock:
+    """How far a run has come. The learning rate falls to zero as its time runs out."""
+
+    budget: float
+    seconds: float = 0.0
+    steps: int = 0
+    pixels: int = 0
+
+    @property
+    def fraction(self) -> float:
+        return min(self.seconds / self.budget, 1.0)
+
+    @property
+    def rate(self) -> float:
+        return min((self.steps + 1) / WARM_UP_STEPS, 1 - self.fraction)
+
+
+def fit(optimiser: Optimiser, next_batch: Callable[[], Pair], clock: Clock) -> Iterator[float]:
+    """Train until the clock runs out, yielding each step's loss. Time between steps is free."""
+    while clock.fraction < 1:
+        start = perf_counter()
+        noisy, clean = next_batch()
+        loss = float(optimiser.step(noisy, clean, clock.rate))
+        clock.seconds += perf_counter() - start
+        clock.steps += 1
+        clock.pixels += noisy[:, 0].numel()
+        yield loss

@@ -1,0 +1,129 @@
+"""Noise families. Each takes clean crops in 0..1 and returns zero-mean noise for them."""
+
+import torch
+from torch import Tensor
+
+from napari_prdenoise.training import filters
+from napari_prdenoise.training.draws import chance, log_uniform, rms, scalar, uniform
+
+
+def none(clean: Tensor) -> Tensor:
+    return torch.zeros_like(clean)
+
+
+def gaussian(clean: Tensor) -> Tensor:
+    sigma = torch.where(chance(clean, 0.7), uniform(clean, 10, 45), log_uniform(clean, 1.5, 80))
+    return torch.randn_like(clean) * sigma / 255
+
+
+def _shot(clean: Tensor, photons: Tensor) -> Tensor:
+    """Shot and read noise, for a detector that counts `photons` at intensity 1."""
+    rate = (clean.clamp_min(0) + log_uniform(clean, 0.002, 0.5) * chance(clean, 0.8)) * photons
+    counts = torch.poisson(rate)
+    # Photomultipliers and EMCCDs give each photon a gain of its own.
+    spread = chance(clean, 0.4) * uniform(clean, 0.1, 0.9)
+    gain = (spread * torch.randn_like(clean) / counts.clamp_min(1).sqrt()).clamp(-1, 1)
+    read = chance(clean, 0.7) * log_uniform(clean, 0.03, 1.5) * (1 + rms(rate)).sqrt()
+    # Each sCMOS pixel has its own read noise.
+    read = read * (chance(clean, 0.2) * 0.25 * torch.randn_like(clean)).exp()
+    return (counts * (1 + gain) - rate + read * torch.randn_like(clean)) / photons
+
+
+def sensor(clean: Tensor) -> Tensor:
+    """Independent pixels, at times with row or column offsets or a trail along the scan."""
+    noise = _shot(clean, log_uniform(clean, 1.5, 1500))
+    trail = chance(clean, 0.3) * uniform(clean, -0.1, 0.4)
+    noise = noise + trail * noise.roll(1, 3)
+    lines = torch.randn_like(clean[..., :1]) * chance(clean, 0.12) * uniform(clean, 0, 0.4)
+    return noise + lines * rms(noise)
+
+
+def counts(clean: Tensor) -> Tensor:
+    """So few photons that most pixels have none."""
+    photons = log_uniform(clean, 0.3, 6)
+    return torch.poisson(clean.clamp_min(0) * photons) / photons - clean
+
+
+def _white(clean: Tensor) -> Tensor:
+    flat = torch.randn_like(clean) * log_uniform(clean, 0.01, 0.2)
+    return torch.where(chance(clean, 0.3), flat, _shot(clean, log_uniform(clean, 5, 1500)))
+
+
+def correlated(clean: Tensor) -> Tensor:
+    """Noise with a random spectrum, as filtering and deconvolution leave it."""
+    return filters.filtered(_white(clean), filters.random_response(clean))
+
+
+def tinted(clean: Tensor) -> Tensor:
+    """Noise that the channels share, as in a gray image that was given colours."""
+    return _white(clean.mean(1, keepdim=True)) * uniform(clean, 0.7, 1, clean.shape[1])
+
+
+def resampled(clean: Tensor) -> Tensor:
+    """Noise that was interpolated, as by registration or a digital zoom."""
+    noise = filters.enlarge(torch.randn_like(clean), scalar(1.02, 2.1), clean.shape[-2:])
+    variance = log_uniform(clean, 0.01, 3) + clean.clamp_min(0)
+    return noise * (variance / rms(variance)).sqrt() * log_uniform(clean, 0.01, 0.2)
+
+
+def demosaiced(clean: Tensor) -> Tensor:
+    """A colour camera's noise; for gray crops, one of its channels or a mixture."""
+    raw = clean.expand(-1, 3, -1, -1)
+    noise = filters.demosaic(_white(raw))
+    if clean.shape[1] == 3:
+        return noise
+    weights = (uniform(raw, 0, 1, 3) * torch.where(chance(raw, 0.5), 2, 100)).softmax(1)
+    return (noise * weights).sum(1, keepdim=True)
+
+
+def camera(clean: Tensor) -> Tensor:
+    """What is left of a colour sensor's noise after a camera has developed the picture."""
+    rgb = clean.expand(-1, 3, -1, -1).clamp(0, 1)
+    # The tone curve stretches noise in the shadows, and squeezes it in the highlights.
+    level = (rgb + uniform(rgb, 0.05, 0.4)) ** uniform(rgb, -0.9, 0.3)
+    level = level * (1 - chance(rgb, 0.5) * (-rgb / uniform(rgb, 0.02, 0.15)).exp() * 0.7)
+    noise = torch.randn_like(rgb) * level * uniform(rgb, 0.7, 1.4, 3)
+    noise = torch.where(chance(rgb, 0.8), filters.demosaic(noise), noise)
+    luma, chroma = filters.mix(noise, filters.OPPONENT).split([1, 2], 1)
+    luma = torch.where(chance(rgb, 0.5), filters.filtered(luma, filters.random_response(rgb)), luma)
+    luma = filters.blur(luma, uniform(rgb, 0, 0.7))
+    blotches = filters.blur(luma, log_uniform(rgb, 0.9, 3.5))
+    luma = luma / rms(luma) + blotches / rms(blotches) * uniform(rgb, 0, 0.7) ** 2
+    chroma = filters.blur(chroma, log_uniform(rgb, 0.6, 2)) + filters.blur(
+        chroma, uniform(rgb, 2, 4)
+    ) * log_uniform(rgb, 0.2, 10)
+    chroma = chroma / rms(chroma) * log_uniform(rgb, 0.25, 1.1)
+    noise = torch.cat([luma, chroma], 1)
+    noise = noise / rms(noise) * log_uniform(rgb, 1.8, 13) / 255
+    scene = filters.mix(rgb, filters.OPPONENT)
+    step = (rms(noise) * log_uniform(rgb, 0.3, 3)).clamp_max(12 / 255)
+    noise = torch.where(chance(rgb, 0.65), filters.compress(scene + noise, step) - scene, noise)
+    noise = noise + (torch.rand_like(noise) - 0.5) / 255
+    return filters.mix(noise, filters.OPPONENT.T)[:, : clean.shape[1]]
+
+
+# No recipe trains on the families below: they show how a model copes with unfamiliar noise.
+
+
+def speckle(clean: Tensor) -> Tensor:
+    looks = torch.empty(4, *clean.shape, device=clean.device).exponential_().mean(0)
+    return clean * (looks - 1)
+
+
+def heavy_tailed(clean: Tensor) -> Tensor:
+    return 0.05 * (torch.empty_like(clean).exponential_() - torch.empty_like(clean).exponential_())
+
+
+def box_filtered(clean: Tensor) -> Tensor:
+    noise = torch.randn_like(clean)
+    noise = noise + noise.roll(1, 2)
+    return 0.03 * (noise + noise.roll(1, 3) + noise.roll(-1, 3))
+
+
+def tomographic(clean: Tensor) -> Tensor:
+    """The ramp-shaped spectrum that filtered back-projection gives."""
+    response = torch.hypot(*filters.frequencies(clean)).sqrt()
+    noise = filters.filtered(
+        torch.randn_like(clean), response * filters.gaussian_response(clean, 0.7)
+    )
+    return 0.06 * noise / rms(noise)
