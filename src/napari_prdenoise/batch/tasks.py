@@ -1,0 +1,92 @@
+"""Which file becomes which."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from napari_prdenoise.files.formats import PICTURE, SUFFIXES, ZARR, open_images
+
+
+@dataclass(frozen=True)
+class Task:
+    source: Path
+    output: Path
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and path.suffix.lower() not in ZARR
+
+
+def _walk(folder: Path, output: Path) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.resolve() == output.resolve():
+            continue
+        if _is_folder(path):
+            if not path.is_symlink():
+                yield from _walk(path, output)
+        else:
+            yield path
+
+
+def _needs_tiff(picture: Path) -> bool:
+    """Only 8-bit colour stays a picture: for the rest, rounding would cost what was gained."""
+    try:
+        with open_images(picture) as [(_, header)]:
+            return header.length("S") < 3 or header.dtype.itemsize > 1
+    except ValueError:
+        return False  # The task will report it.
+
+
+def _output_name(source: Path, name: Path, kind: str | None) -> Path:
+    if kind is None and source.suffix.lower() in PICTURE and _needs_tiff(source):
+        kind = "tif"
+    if kind is None:
+        return name
+    return name.with_name(f"{name.stem.removesuffix('.ome')}.{kind}")
+
+
+def list_tasks(
+    inputs: Sequence[Path], output: Path, kind: str | None
+) -> tuple[list[Task], list[Path]]:
+    """The tasks, and the files in the folders that are not images.
+
+    `output` is one file if it is named as one, and otherwise a folder that mirrors the inputs.
+    """
+    if missing := [path for path in inputs if not path.exists()]:
+        raise ValueError(f"{missing[0]} does not exist.")
+    if output.suffix.lower() in SUFFIXES and not _is_folder(output):
+        if len(inputs) > 1 or _is_folder(inputs[0]):
+            raise ValueError(f"Several images cannot go into {output.name}. Name a folder instead.")
+        return [Task(inputs[0], output)], []
+    if output.is_file() or (output.suffix[1:].isalpha() and not output.exists()):
+        raise ValueError(
+            f"{output.name} is neither a folder nor named as a .tif, .zarr, .png or .jpg file."
+        )
+
+    names: dict[Path, Path] = {}
+    strays = []
+    for entry in inputs:
+        if not _is_folder(entry):
+            names[entry] = Path(entry.name)
+            continue
+        # Several folders each keep a folder of their own, as their files often share names.
+        root = Path(entry.resolve().name if len(inputs) > 1 else "")
+        for path in _walk(entry, output):
+            if path.suffix.lower() in SUFFIXES:
+                names[path] = root / path.relative_to(entry)
+            else:
+                strays.append(path)
+    if not names:
+        raise ValueError("There is no TIFF, OME-Zarr, PNG or JPEG image in the input.")
+
+    outputs = {source: _output_name(source, name, kind) for source, name in names.items()}
+    uses = Counter(str(name).lower() for name in outputs.values())
+    for source, name in outputs.items():
+        # a.png and a.tif would both become a.tif, so the first becomes a.png.tif.
+        if uses[str(name).lower()] > 1 and name != names[source]:
+            outputs[source] = name.with_name(f"{source.name}.{kind or 'tif'}")
+    ((clash, count),) = Counter(str(name).lower() for name in outputs.values()).most_common(1)
+    if count > 1:
+        raise ValueError(f"Several inputs would be written to {clash}. Denoise them separately.")
+    return [Task(source, output / name) for source, name in outputs.items()], strays

@@ -1,0 +1,191 @@
+"""The `prdenoise` command. Each subcommand imports what it needs, so that help appears at once."""
+
+import itertools
+import logging
+import os
+import sys
+import warnings
+from contextlib import nullcontext
+from enum import StrEnum
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import rich.progress
+import typer
+from rich.console import Console
+
+from napari_prdenoise.jobs import Job, Progress, T, drain
+from napari_prdenoise.settings import Settings
+
+app = typer.Typer(
+    help="Denoise microscopy images and photographs.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+Axes = Annotated[str | None, typer.Option(help="Letters such as TZCYX, in place of the file's.")]
+DeviceName = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")]
+
+
+class Format(StrEnum):
+    tif = "tif"
+    ome_tif = "ome.tif"
+    ome_zarr = "ome.zarr"
+
+
+def _with_bar(job: Job[T], log: bool = False) -> T:
+    """Run a job. Its messages label the bar, or are printed above it."""
+    columns = (
+        rich.progress.TextColumn("{task.description}", markup=False),
+        rich.progress.BarColumn(),
+        rich.progress.TaskProgressColumn(),
+        rich.progress.TimeRemainingColumn(),
+    )
+    shown = console.is_terminal
+    with rich.progress.Progress(
+        *columns, console=console, transient=True, disable=not shown
+    ) as bar:
+        task = bar.add_task("", total=None)
+
+        def report(step: Progress) -> None:
+            label = "" if log else step.message
+            bar.update(task, completed=step.done, total=step.total, description=label)
+            if log and step.message:
+                console.print(step.message)
+
+        return drain(job, report)
+
+
+@app.command()
+def denoise(
+    inputs: Annotated[list[Path], typer.Argument(help="TIFF, OME-Zarr, PNG or JPEG, or folders.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="A file, or a folder.")],
+    model: Annotated[str, typer.Option(help="A model's name or file.")] = "fusion",
+    strength: Annotated[float, typer.Option(help="From 0 (no change) to 1.")] = 1.0,
+    axes: Axes = None,
+    dtype: Annotated[str | None, typer.Option(help="Such as uint16. [default: float32]")] = None,
+    kind: Annotated[Format | None, typer.Option("--format", help="For a folder's outputs.")] = None,
+    device: DeviceName = "auto",
+    tile: Annotated[int | None, typer.Option(help="The largest tile side, in pixels.")] = None,
+    scheduler: Annotated[str | None, typer.Option(help="A dask scheduler's address.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Denoise files or folders. Run it again to resume an interrupted batch."""
+    from napari_prdenoise.batch.tasks import list_tasks
+
+    settings = Settings(model, axes, strength, dtype, device, tile)
+    tasks, strays = list_tasks(inputs, output, kind)
+
+    from napari_prdenoise.batch.cluster import connect
+    from napari_prdenoise.batch.run import denoise_files
+    from napari_prdenoise.inference.chunks import denoise_chunks
+
+    with connect(scheduler) if scheduler else nullcontext(denoise_chunks) as stream:
+        report = _with_bar(denoise_files(tasks, settings, overwrite=overwrite, stream=stream))
+    for path in strays:
+        console.print(f"Skipped {path}: not a TIFF, OME-Zarr, PNG or JPEG.")
+    for task, reason in report.failed.items():
+        console.print(f"Failed: {task.source}: {reason}")
+    console.print(
+        f"{len(report.written)} written, {len(report.finished_before)} already done, "
+        f"{len(report.failed)} failed. Output: {output}"
+    )
+    if report.failed:
+        raise typer.Exit(1)
+
+
+@app.command()
+def measure(
+    images: Annotated[list[Path], typer.Argument(help="Denoised images.")],
+    reference: Annotated[
+        Path | None, typer.Option("--reference", "-r", help="A cleaner image.")
+    ] = None,
+    noisy: Annotated[Path | None, typer.Option(help="The image that they were made from.")] = None,
+    axes: Axes = None,
+    data_range: Annotated[float | None, typer.Option(help="The peak for PSNR and SSIM.")] = None,
+    csv: Annotated[Path | None, typer.Option(help="Also write the figures to this file.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Score images against a reference, or check them against the noisy image, or both.
+
+    With neither option, the second of two images is the reference.
+    """
+    from napari_prdenoise.atomic import refuse_existing
+    from napari_prdenoise.batch.measure import measure_files
+    from napari_prdenoise.files.tables import write_csv
+
+    if reference is None and noisy is None:
+        if len(images) != 2:
+            raise ValueError("Give a cleaner image with --reference, or the source with --noisy.")
+        reference = images.pop()
+    if csv:
+        refuse_existing(csv, overwrite)
+    reports = _with_bar(measure_files(images, noisy, reference, axes, data_range))
+    for report in reports:
+        print(report.as_text())
+    if csv:
+        write_csv(csv, [row for report in reports for row in report.as_rows()], overwrite)
+
+
+@app.command()
+def train(
+    recipe: Annotated[str, typer.Argument(help="fusion-gray or fusion-colour.")],
+    data: Annotated[Path, typer.Option(help="The folder of clean training images.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .safetensors file to write.")],
+    minutes: Annotated[float, typer.Option(help="Training time, over all resumptions.")] = 60,
+    start: Annotated[str | None, typer.Option(help="A model to continue from.")] = None,
+    device: DeviceName = "auto",
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a model on synthetic noise. Run it again to resume from the last checkpoint."""
+    from napari_prdenoise.training.pretraining import pretrain
+
+    job = pretrain(
+        recipe, data, output, seconds=60 * minutes, start=start, device=device, overwrite=overwrite
+    )
+    scores = _with_bar(job, log=True).variants[0].provenance["validation_psnr"]
+    console.print(f"Wrote {output}. Validation PSNR: {scores}")
+
+
+@app.command()
+def demo(
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write a picture; open no window.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Open napari with a sample denoised. With no screen, write a before/after picture."""
+    screen = sys.platform != "linux" or os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")
+    if screen and output is None:
+        if find_spec("napari") is None:
+            raise ValueError('The window needs napari: pip install "napari[pyqt6]"')
+        from napari_prdenoise.widgets.demo import show_demo
+
+        return show_demo()
+
+    from napari_prdenoise import api, samples
+    from napari_prdenoise.files.snapshot import write_snapshot
+
+    if output is None:
+        names = (Path(f"before-after{-n or ''}.png") for n in itertools.count())
+        output = next(name for name in names if overwrite or not name.exists())
+    _, (noisy, look, _) = samples.camera()
+    panes = [("Simulated noise", noisy), ("Denoised", api.denoise(noisy))]
+    write_snapshot(output, panes, look["contrast_limits"], overwrite)
+    console.print(f"Wrote {output}")
+
+
+def main() -> None:
+    # A damaged file is reported once, by us.
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+    warnings.showwarning = lambda message, *_, **__: console.print(f"Warning: {message}")
+    try:
+        app()
+    except (ValueError, OSError) as error:
+        console.print(f"Error: {error}")
+        sys.exit(2)

@@ -1,0 +1,70 @@
+"""Opens and creates image files by their suffix."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from napari_prdenoise.atomic import atomic_path
+from napari_prdenoise.files.image import Header, Image, Write
+from napari_prdenoise.files.omezarr import create_omezarr, read_omezarr
+from napari_prdenoise.files.pictures import create_picture, read_picture
+from napari_prdenoise.files.tiff_reader import TiffArray, read_tiff, stored_header
+from napari_prdenoise.files.tiff_writer import create_tiff
+
+TIFF, PICTURE, ZARR = (".tif", ".tiff", ".btf", ".tf8"), (".png", ".jpg", ".jpeg"), (".zarr",)
+SUFFIXES = TIFF + PICTURE + ZARR
+# Decoders report damage with any of these. Pillow's is SyntaxError.
+DAMAGE = (OSError, ValueError, RuntimeError, LookupError, SyntaxError, struct.error)
+
+
+def suffix(path: Path) -> str:
+    if path.suffix.lower() not in SUFFIXES:
+        raise ValueError(
+            f"{path.name} is not named as a TIFF, OME-Zarr, PNG or JPEG. "
+            "Use a name that ends in .tif, .zarr, .png or .jpg."
+        )
+    return path.suffix.lower()
+
+
+@contextmanager
+def open_images(path: Path) -> Iterator[list[Image]]:
+    """Every image in a file."""
+    if not path.exists():
+        raise ValueError(f"{path} does not exist.")
+    kind = suffix(path)
+    read = read_tiff if kind in TIFF else read_picture if kind in PICTURE else read_omezarr
+    try:
+        images = read(path)
+    except DAMAGE as error:
+        raise ValueError(f"{path.name} cannot be read: {error}.") from error
+    try:
+        yield images
+    finally:
+        for data, _ in images:
+            if isinstance(data, TiffArray):
+                data.close()
+
+
+def header_as_stored(path: Path) -> Header | None:
+    """The first image's header, with its axes in the order that other readers give them.
+
+    A picture has no axes or calibration to tell of.
+    """
+    if suffix(path) in TIFF:
+        return stored_header(path)
+    if suffix(path) in PICTURE:
+        return None
+    with open_images(path) as images:
+        return images[0].header
+
+
+@contextmanager
+def create_images(path: Path, headers: Sequence[Header], overwrite: bool) -> Iterator[list[Write]]:
+    """A function that writes chunks for each image. The file appears when the block succeeds."""
+    kind = suffix(path)
+    if path.is_dir() and not any((path / name).exists() for name in ("zarr.json", ".zgroup")):
+        raise ValueError(f"{path} is a folder of other files. Choose another name.")
+    create = create_tiff if kind in TIFF else create_picture if kind in PICTURE else create_omezarr
+    with atomic_path(path, overwrite=overwrite) as draft:
+        yield create(draft, headers)
