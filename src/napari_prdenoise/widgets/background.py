@@ -1,0 +1,89 @@
+"""Runs jobs off the interface's thread."""
+
+import atexit
+import threading
+import traceback
+import weakref
+from typing import Any
+
+from napari.qt.threading import FunctionWorker
+from qtpy.QtCore import QCoreApplication, QObject, QThreadPool, Signal
+
+from napari_prdenoise.jobs import Job, Progress, drain
+
+_cancel_flags: weakref.WeakSet[threading.Event] = weakref.WeakSet()
+
+
+class _Cancelled(Exception):
+    pass
+
+
+@atexit.register
+def _stop_all() -> None:
+    """A worker that is still running when Python shuts down crashes it."""
+    for flag in list(_cancel_flags):
+        flag.set()
+    if _cancel_flags and (pool := QThreadPool.globalInstance()):
+        pool.waitForDone()
+
+
+class Background(QObject):
+    """Runs one job at a time. Starting another cancels the first, and drops what it reports.
+
+    napari's generator workers swallow the RuntimeErrors that torch raises and skip a cancelled
+    job's clean-up, so the job is drained inside a plain function instead.
+    """
+
+    progressed = Signal(object)
+    succeeded = Signal(object)
+    failed = Signal(object)
+    busy_changed = Signal(bool)
+    _reported = Signal(object, str, object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._cancel: threading.Event | None = None
+        self._reported.connect(self._deliver)
+        if app := QCoreApplication.instance():
+            app.aboutToQuit.connect(self.cancel)
+
+    @property
+    def busy(self) -> bool:
+        return self._cancel is not None
+
+    def start(self, job: Job[Any]) -> None:
+        self.cancel()
+        self._cancel = cancel = threading.Event()
+        _cancel_flags.add(cancel)
+        # The worker outlives its job, so it must not be what holds the job's arrays.
+        jobs = [job]
+        FunctionWorker(lambda: self._run(jobs.pop(), cancel)).start()
+        self.busy_changed.emit(True)
+
+    def cancel(self) -> None:
+        if self._cancel is not None:
+            self._cancel.set()
+            self._cancel = None
+            self.busy_changed.emit(False)
+
+    def _run(self, job: Job[Any], cancel: threading.Event) -> None:
+        def report(step: Progress) -> None:
+            if cancel.is_set():
+                raise _Cancelled
+            self._reported.emit(cancel, "progressed", step)
+
+        try:
+            if not cancel.is_set():
+                self._reported.emit(cancel, "succeeded", drain(job, report))
+        except _Cancelled:
+            pass
+        except Exception as error:
+            traceback.clear_frames(error.__traceback__)
+            self._reported.emit(cancel, "failed", error)
+
+    def _deliver(self, cancel: threading.Event, signal: str, value: Any) -> None:
+        if cancel is not self._cancel:
+            return
+        if signal != "progressed":
+            self.cancel()
+        getattr(self, signal).emit(value)

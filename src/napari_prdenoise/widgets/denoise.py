@@ -1,0 +1,181 @@
+"""The Denoise widget."""
+
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
+from magicgui.widgets import CheckBox, ComboBox, FloatSlider, LineEdit, PushButton
+from napari.layers import Image
+from superqt import QCollapsible
+
+from napari_prdenoise.catalogue import model_names
+from napari_prdenoise.inference.casting import fits_in_memory
+from napari_prdenoise.settings import Settings
+from napari_prdenoise.widgets import denoise_jobs, parts
+from napari_prdenoise.widgets.background import Background
+from napari_prdenoise.widgets.denoise_jobs import SAME_DTYPE, Result
+from napari_prdenoise.widgets.layers import RECORD_KEY, Source, derive, shows_through
+from napari_prdenoise.widgets.preview import Preview
+
+SELECTED = "All selected layers"
+AUTO = "auto"
+# The rest of the free memory is left for napari and for the user's other work.
+MEMORY_SHARE = 0.5
+SAVE_FORMATS = {"TIFF": "tif", "OME-TIFF": "ome.tif", "OME-Zarr": "ome.zarr"}
+
+
+class DenoiseWidget(parts.Dock):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self._running: list[Hashable] = []  # The unique_id of each layer that the job reads.
+
+        self.layer = ComboBox(label="Layer", choices=self._layer_choices)
+        self.model = ComboBox(label="Model", choices=model_names())
+        self.strength = FloatSlider(label="Strength", value=1.0, min=0.0, max=1.0, step=0.05)
+        self.strength.tooltip = "1 removes all the noise that the model finds; 0 changes nothing."
+        self.live = CheckBox(text="Live preview", tooltip="Denoise what is in view as you move.")
+        self.axes = LineEdit(label="Axes", tooltip="One letter for each axis; S is RGB samples.")
+        self.axes.native.setPlaceholderText("auto, or such as TZCYX")
+        self.device = ComboBox(label="Device", choices=[AUTO, "cpu", "cuda", "mps"])
+        self.dtype = ComboBox(label="Data type", choices=[AUTO, "float32", SAME_DTYPE])
+        self.dtype.tooltip = "auto: float, which keeps low counts exact; 8-bit RGB stays 8-bit."
+        self.button = PushButton(text="Denoise")
+        self.save_button = PushButton(text="Save result…")
+        self.save_button.tooltip = (
+            "Save the selected or latest result with its axes and calibration."
+        )
+        self.device_label = parts.text_label()
+        self.progress = parts.JobBar()
+
+        main = parts.form(self.layer, self.model, self.strength)
+        self.extend(
+            [main, self.live, self.button, self.progress, self.save_button, self.device_label]
+        )
+        self._advanced_form = parts.form(self.axes, self.device, self.dtype)
+        self.advanced: Any = QCollapsible("Advanced")
+        self.advanced.addWidget(self._advanced_form.native)
+        self.advanced.layout().setContentsMargins(0, 0, 0, 0)
+        self.native.layout().insertWidget(2, self.advanced)
+        self.native.layout().addStretch()
+
+        self.preview = Preview(self._viewer)
+        self.preview.noted.connect(self._note)
+        self._device_job = Background()
+        self._device_job.succeeded.connect(self._show_device)
+        self._device_job.failed.connect(self._show_device)
+        self.progress.job.succeeded.connect(self._finished)
+        self.progress.job.busy_changed.connect(self._update_buttons)
+        self.button.clicked.connect(self.run)
+        self.save_button.clicked.connect(self.save)
+        self.device.changed.connect(self._find_device)
+        settings = (self.model, self.strength, self.axes, self.device, self.dtype)
+        for widget in (self.live, self.layer, *settings):
+            widget.changed.connect(self._update_preview)
+        events = self._viewer.layers.events
+        self._follow(events.inserted, self._layers_changed)
+        self._follow(events.removed, self._layers_changed)
+        self._follow(self._viewer.layers.selection.events.changed, self._follow_selection)
+        self._follow_selection()
+        self._update_buttons()
+        self._find_device()
+
+    def run(self) -> None:
+        """Denoise the chosen layers in the background."""
+        layers, settings = self._chosen(), self._settings()
+        if not layers:
+            self._note("Select one or more image layers in the layer list.")
+            return
+        sources, stores = [Source.of(layer) for layer in layers], []
+        for source in sources:
+            dtype, store = denoise_jobs.layer_dtype(source, settings), None
+            if not fits_in_memory(source.data.shape, dtype, MEMORY_SHARE / len(sources)):
+                title = "The result is too large for memory. Where should it be written?"
+                store = parts.ask_path(
+                    self, title, f"{source.name} denoised", {"OME-Zarr": "ome.zarr"}
+                )
+                if store is None:
+                    self._note("Not started: the result is too large for memory, and needs a file.")
+                    return
+            stores.append(store)
+        self.live.value = False
+        self.progress.job.start(denoise_jobs.denoise_layers(sources, stores, settings))
+        self._running = [layer.unique_id for layer in layers]
+
+    def save(self) -> None:
+        results, active = self._results(), self._viewer.layers.selection.active
+        layer = active if active in results else results[-1]
+        if path := parts.ask_path(self, "Save with axes and calibration", layer.name, SAVE_FORMATS):
+            self.progress.job.start(denoise_jobs.save_layer(Source.of(layer), path))
+            self._running = [layer.unique_id]
+
+    def _settings(self) -> Settings:
+        dtype = None if self.dtype.value == AUTO else self.dtype.value
+        axes = self.axes.value.strip() or None
+        return Settings(self.model.value, axes, self.strength.value, dtype, self.device.value)
+
+    def _layer_choices(self, _: Any = None) -> list[tuple[str, Any]]:
+        layers = parts.image_layers(self._viewer)
+        return [(x.name, x) for x in layers] + [(SELECTED, SELECTED)] * (len(layers) > 1)
+
+    def _selected(self) -> list[Image]:
+        return [x for x in parts.image_layers(self._viewer) if x in self._viewer.layers.selection]
+
+    def _chosen(self) -> list[Image]:
+        if self.layer.value == SELECTED:
+            return self._selected()
+        return [] if self.layer.value is None else [self.layer.value]
+
+    def _results(self) -> list[Image]:
+        return [x for x in parts.image_layers(self._viewer) if RECORD_KEY in x.metadata]
+
+    def _follow_selection(self, _: Any = None) -> None:
+        """Selecting a result leaves the choice alone, since few want it denoised again."""
+        self.layer.reset_choices()
+        selected = [layer for layer in self._selected() if RECORD_KEY not in layer.metadata]
+        if selected:
+            self.layer.value = selected[0] if len(self._selected()) == 1 else SELECTED
+
+    def _layers_changed(self, _: Any) -> None:
+        if set(self._running) - {layer.unique_id for layer in self._viewer.layers}:
+            self.progress.cancel()
+        self.layer.reset_choices()
+        self._update_buttons()
+
+    def _update_buttons(self) -> None:
+        idle = not self.progress.job.busy
+        self.button.enabled = idle and bool(parts.image_layers(self._viewer))
+        self.save_button.enabled = idle
+        self.save_button.visible = bool(self._results())
+
+    def _update_preview(self) -> None:
+        layers = self._chosen() if self.live.value else []
+        self.preview.show(layers[-1] if layers else None, self._settings())
+
+    def _finished(self, outcome: list[Result] | Path) -> None:
+        if isinstance(outcome, Path):
+            self._note(f"Saved {outcome}")
+            return
+        layers = {layer.unique_id: layer for layer in self._viewer.layers}
+        for unique_id, (levels, record) in zip(self._running, outcome, strict=True):
+            source = layers[unique_id]
+            metadata = source.metadata | {RECORD_KEY: record | {"source_id": str(unique_id)}}
+            result = derive(source, levels, name=f"{source.name} denoised", metadata=metadata)
+            self._viewer.add_layer(result)
+            if shows_through(source):
+                source.visible = False
+        seconds = sum(record["seconds"] for _, record in outcome)
+        self._note(f"Done in {seconds:.2f} s ({record['variant']} network, axes {record['axes']}).")
+
+    def _note(self, text: str) -> None:
+        self.progress.status.value = text
+
+    def _find_device(self) -> None:
+        self._show_device("looking…")
+        self._device_job.start(denoise_jobs.describe_device(self.device.value))
+
+    def _show_device(self, device: object) -> None:
+        self.device_label.value = f"Device: {device}"
+
+    def _stop(self) -> None:
+        self.live.value = False
+        self.progress.cancel()

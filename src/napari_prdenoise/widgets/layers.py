@@ -1,0 +1,97 @@
+"""What is read from a layer, and what is handed on to the layers derived from it."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from napari.layers import Image
+
+from napari_prdenoise.files import units
+from napari_prdenoise.files.formats import DAMAGE, header_as_stored
+from napari_prdenoise.files.image import Header, Step
+from napari_prdenoise.inference.axes import UNKNOWN, as_array, guess_axes, resolve_axes
+
+RECORD_KEY = "prdenoise"
+LETTERS = {"t": "T", "time": "T", "z": "Z", "c": "C", "ch": "C", "channel": "C", "y": "Y", "x": "X"}
+
+
+def levels(layer: Image) -> list[Any]:
+    return [as_array(level) for level in (layer.data if layer.multiscale else [layer.data])]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A layer as it was when a job started, so that the job never touches the layer itself."""
+
+    name: str
+    data: Any
+    rgb: bool
+    multiscale: bool
+    labels: tuple[str, ...]
+    steps: tuple[Step, ...]
+    path: Path | None
+    record: dict[str, Any]
+
+    @classmethod
+    def of(cls, layer: Image) -> "Source":
+        record = layer.metadata.get(RECORD_KEY, {})
+        path = layer.source.path or record.get("source_file")
+        steps = zip(layer.scale.tolist(), layer.units, strict=True)
+        return cls(
+            layer.name,
+            levels(layer)[0],
+            layer.rgb,
+            layer.multiscale,
+            tuple(layer.axis_labels),
+            tuple(Step(abs(size), units.symbol(str(unit))) for size, unit in steps),
+            Path(path) if path else None,
+            record,
+        )
+
+    def _file_header(self) -> Header | None:
+        """napari's reader drops a file's axes and calibration, so they are read again."""
+        try:
+            header = header_as_stored(self.path) if self.path else None
+        except DAMAGE:
+            return None  # The file has gone or changed, but the layer still has its pixels.
+        return header if header and header.shape == tuple(self.data.shape) else None
+
+    def _labelled_axes(self) -> str:
+        axes = "".join(LETTERS.get(label.lower(), UNKNOWN) for label in self.labels)
+        if "Y" not in axes or "X" not in axes:
+            guess = "YX" if self.rgb else guess_axes(self.data.shape).lstrip(UNKNOWN)
+            axes = axes[: -len(guess)] + guess
+        axes = "".join(UNKNOWN if a in axes[i + 1 :] else a for i, a in enumerate(axes))
+        return axes + "S" * self.rgb
+
+    def header(self, axes: str | None = None) -> Header:
+        """Axes come from the user, an earlier run, the file or the labels, in that order."""
+        shape, filed = tuple(self.data.shape), self._file_header()
+        known = [self.record.get("axes"), filed and filed.axes]
+        fitting = (a for a in known if a and len(a) == len(shape) and UNKNOWN not in a)
+        axes = resolve_axes(self.data, axes or next(fitting, None) or self._labelled_axes())
+        header = filed or Header(shape, self.data.dtype, axes)
+        own = {a: step for a, step in zip(axes, self.steps, strict=False) if step != Step(1)}
+        steps = header.steps | {a: step for a, step in own.items() if a in "TZYX"}
+        return replace(header, dtype=self.data.dtype, axes=axes, steps=steps)
+
+
+def derived_state(source: Image, data: list[Any], **changes: Any) -> dict[str, Any]:
+    """Arguments for a layer of the levels `data` that lies on `source` and looks like it."""
+    state = source.as_layer_data_tuple()[1]
+    state |= {"visible": True, "metadata": {}, "locked_data_level": None}
+    multiscale = len(data) > 1
+    return state | {"data": data if multiscale else data[0], "multiscale": multiscale} | changes
+
+
+def derive(source: Image, data: list[Any], **changes: Any) -> Image:
+    layer = Image(**derived_state(source, data, **changes))
+    if "contrast_limits" not in changes:
+        layer.contrast_limits_range = source.contrast_limits_range
+        layer.contrast_limits = source.contrast_limits
+    return layer
+
+
+def shows_through(layer: Image) -> bool:
+    """Whether a layer's twin, laid on top of it, would blend with it and not cover it."""
+    return layer.blending in ("additive", "minimum", "multiplicative") or layer.opacity < 1

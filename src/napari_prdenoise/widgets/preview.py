@@ -1,0 +1,157 @@
+"""Live preview: the visible part of the current plane, denoised as the user moves."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import napari
+import numpy as np
+from napari.layers import Image
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from napari_prdenoise.inference.regions import Region, size_of
+from napari_prdenoise.jobs import Job
+from napari_prdenoise.settings import Settings
+from napari_prdenoise.widgets.background import Background
+from napari_prdenoise.widgets.denoise_jobs import plan_layer
+from napari_prdenoise.widgets.layers import Source, derive, shows_through
+from napari_prdenoise.widgets.parts import add_helper, discard
+from napari_prdenoise.widgets.view_region import middle, shown_axes, visible_region
+
+if TYPE_CHECKING:
+    from napari_prdenoise.inference.plan import Plan
+
+SETTLE_MS = 30
+# The middle of a large view comes first, so that something appears at once.
+FIRST_SIDE, LARGEST_SIDE = 512, 2048
+LOOK = ("contrast_limits", "gamma", "colormap", "interpolation2d")
+
+Answer = tuple["Plan", Region, np.ndarray]
+
+
+def _preview(
+    source: Source, settings: Settings, plan: "Plan | None", region: Region, shown: list[int]
+) -> Job[Answer]:
+    from napari_prdenoise.inference.engine import denoise_region
+
+    plan = plan or plan_layer(source, settings)
+    if shown != sorted(map(plan.axes.index, "YX")):
+        raise ValueError("The preview needs the 2-D view of the Y and X axes.")
+    # Colour is denoised jointly, even where the viewer has a slider for it.
+    region = tuple(
+        slice(0, size) if letter == "S" else s
+        for s, letter, size in zip(region, plan.axes, source.data.shape, strict=True)
+    )
+    return plan, region, (yield from denoise_region(plan, source.data, region))
+
+
+class Preview(QObject):
+    """Keeps one layer, and updates it: adding and removing layers quickly can crash OpenGL."""
+
+    noted = Signal(str)
+
+    def __init__(self, viewer: napari.Viewer) -> None:
+        super().__init__()
+        self._viewer = viewer
+        self.layer: Image | None = None
+        self._source: Image | None = None
+        self._settings = Settings()
+        self._plan: Plan | None = None
+        self._queue: list[Region] = []
+        self._hid_source = False
+        self._job = Background()
+        self._job.succeeded.connect(self._answered)
+        self._job.failed.connect(self._failed)
+        self._timer = QTimer(self)
+        self._timer.setSingleShot(True)
+        self._timer.setInterval(SETTLE_MS)
+        self._timer.timeout.connect(self._request)
+
+    @property
+    def busy(self) -> bool:
+        return self._timer.isActive() or self._job.busy
+
+    def show(self, source: Image | None, settings: Settings) -> None:
+        """Preview `source`, or with None, stop."""
+        if source is not self._source:
+            self._leave()
+            self._source = source
+            for event, callback in self._events():
+                event.connect(callback)
+        self._settings = settings
+        self._changed()
+
+    def _events(self) -> list[tuple[Any, Any]]:
+        if self._source is None:
+            return []
+        viewer, own = self._viewer, self._source.events
+        camera, dims = viewer.scene.camera.events, viewer.dims.events
+        moves = [camera.center, camera.zoom, dims.point, dims.order, dims.ndisplay]
+        moves += [viewer.canvas.events.size, own.scale, own.translate, own.rotate, own.affine]
+        events = [(event, self._moved) for event in moves] + [(own.data, self._changed)]
+        return events + [(getattr(own, name), self._copy_look) for name in LOOK]
+
+    def _leave(self) -> None:
+        for event, callback in self._events():
+            event.disconnect(callback)
+        if self._source is not None and self._hid_source:
+            self._source.visible = True
+        layer, self.layer, self._hid_source = self.layer, None, False
+        if layer is not None:
+            # This may be called while the layer list is busy removing the source.
+            QTimer.singleShot(0, partial(discard, self._viewer, layer))
+
+    def _changed(self, _: Any = None) -> None:
+        self._plan = None
+        self._moved()
+
+    def _moved(self, _: Any = None) -> None:
+        self._job.cancel()
+        self._timer.start()
+
+    def _request(self) -> None:
+        if self._source is None:
+            return
+        if self._viewer.dims.ndisplay != 2:
+            return self._failed(ValueError("The preview needs the 2-D view."))
+        visible = visible_region(self._viewer, self._source)
+        first, full = middle(visible, FIRST_SIDE), middle(visible, LARGEST_SIDE)
+        self._queue = [first, full] if size_of(full) > 1.5 * size_of(first) else [full]
+        self.noted.emit(
+            "" if full == visible else "The preview covers the middle; zoom in for more."
+        )
+        if size_of(full):
+            self._next()
+
+    def _next(self) -> None:
+        if self._queue and self._source is not None:
+            source, shown = Source.of(self._source), shown_axes(self._viewer, self._source)
+            self._job.start(_preview(source, self._settings, self._plan, self._queue.pop(0), shown))
+
+    def _answered(self, answer: Answer) -> None:
+        self._plan, region, pixels = answer
+        source, layers = self._source, self._viewer.layers
+        assert source is not None
+        corner = [s.start for s in region[: source.ndim]]
+        world = source.data_to_world(corner)
+        translate = np.atleast_1d(source.affine.inverse(world))
+        if self.layer is None or self.layer not in layers:
+            self.layer = derive(
+                source, [pixels], name=f"{source.name} preview", translate=translate
+            )
+            add_helper(self._viewer, self.layer, layers.index(source) + 1)
+            self._hid_source = self._hid_source or (source.visible and shows_through(source))
+            source.visible &= not self._hid_source
+        else:
+            self.layer.data, self.layer.translate, self.layer.visible = pixels, translate, True
+            self.layer.scale, self.layer.rotate = source.scale, source.rotate
+            self.layer.affine = source.affine
+        self._next()
+
+    def _failed(self, error: Exception) -> None:
+        if self.layer is not None:
+            self.layer.visible = False
+        self.noted.emit(str(error))
+
+    def _copy_look(self, _: Any) -> None:
+        for name in LOOK if self.layer is not None else ():
+            setattr(self.layer, name, getattr(self._source, name))
