@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not (
+        torch.cuda.is_available() or torch.backends.mps.is_available()
+    ):
+        pytest.skip("needs CUDA or Apple MPS")
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the data sets in ../shared/data, which are not redistributed")
+    return folder
+
+
+@pytest.fixture
+def float32(monkeypatch):
+    monkeypatch.setenv("PRDENOISE_FLOAT32", "1")
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Runs the command in this process, and gives its exit status and what it printed."""
+    from napari_prdenoise import cli
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["prdenoise", *map(str, arguments)])
+        with pytest.raises(SystemExit) as end:
+            cli.main()
+        return end.value.code, "".join(capsys.readouterr())
+
+    return run

@@ -1,0 +1,195 @@
+import errno
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import PIL.Image
+import psutil
+import pytest
+import tifffile
+from scenery import agreement, noisy_blobs, noisy_photo
+
+import napari_prdenoise as prd
+from napari_prdenoise.batch.cluster import connect
+from napari_prdenoise.batch.run import denoise_files
+from napari_prdenoise.batch.tasks import Task
+from napari_prdenoise.files import tiff_writer
+from napari_prdenoise.inference import regions
+from napari_prdenoise.jobs import drain
+from napari_prdenoise.settings import Settings
+
+STACK = noisy_blobs((6, 40, 50), dtype=np.uint16)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "in" / "day 2").mkdir(parents=True)
+    tifffile.imwrite(tmp_path / "in" / "Zellkern é.TIF", STACK)
+    tifffile.imwrite(tmp_path / "in" / "day 2" / "[red]=1+1.tif", STACK[0])
+    PIL.Image.fromarray(STACK[1]).save(tmp_path / "in" / "gray.png")
+    PIL.Image.fromarray(noisy_photo()).save(tmp_path / "in" / "photo.JPG")
+    return tmp_path / "in"
+
+
+def listing(folder):
+    return sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
+
+
+OUTPUTS = ["Zellkern é.TIF", "day 2/[red]=1+1.tif", "gray.tif", "photo.JPG"]
+
+
+def test_a_folder_is_mirrored_and_bad_files_are_listed(run, folder, tmp_path):
+    (folder / "notes.txt").write_text("notes")
+    (folder / "[bold]cut.tif").write_bytes((folder / "Zellkern é.TIF").read_bytes()[:9000])
+    status, text = run("denoise", folder, "-o", tmp_path / "out")
+    assert status == 1
+    assert "notes.txt" in text and "[bold]cut.tif cannot be read" in text
+    assert "4 written, 0 already done, 1 failed" in text
+    assert listing(tmp_path / "out") == OUTPUTS
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "out/gray.tif"), prd.denoise(STACK[1]))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"imagej": True}, {"ome": True}, {"compression": "zlib"}, {"metadata": None}],
+    ids=str,
+)
+@pytest.mark.parametrize("kept", [0, 0.001, 0.3, 0.6, 0.9])
+def test_a_truncated_tiff_is_never_taken_for_a_shorter_one(run, tmp_path, options, kept):
+    source = tmp_path / "in.tif"
+    tifffile.imwrite(source, STACK, **options)
+    source.write_bytes(source.read_bytes()[: int(kept * source.stat().st_size)])
+    status, text = run("denoise", source, "-o", tmp_path / "out.tif")
+    assert status == 1 and "cannot be read" in text
+    assert listing(tmp_path) == ["in.tif"]
+
+
+@pytest.mark.parametrize("name", ["gray.png", "photo.JPG"])
+def test_a_truncated_picture_is_refused(run, folder, name):
+    (folder / name).write_bytes((folder / name).read_bytes()[:1500])
+    status, text = run("denoise", folder / name, "-o", folder / "out.tif")
+    assert status == 1 and "cannot be read" in text
+
+
+def test_running_again_resumes(run, folder):
+    output = folder / "denoised"
+    run("denoise", folder, "-o", output)
+    (output / "gray.tif").unlink()
+    status, text = run("denoise", folder, "-o", output)
+    assert status == 0 and "1 written, 3 already done" in text
+    assert listing(output) == OUTPUTS
+
+
+def test_other_settings_or_a_changed_source_do_not_pass_for_done(run, folder, tmp_path):
+    run("denoise", folder, "-o", tmp_path / "out")
+    assert "4 failed" in run("denoise", folder, "-o", tmp_path / "out", "--strength", 0.5)[1]
+    tifffile.imwrite(folder / "Zellkern é.TIF", STACK + 1)
+    assert "3 already done, 1 failed" in run("denoise", folder, "-o", tmp_path / "out")[1]
+
+
+def test_names_that_would_collide_are_kept_apart(run, folder, tmp_path):
+    tifffile.imwrite(folder / "gray.tif", STACK[2])
+    assert run("denoise", folder, "-o", tmp_path / "out")[0] == 0
+    assert {"gray.tif", "gray.png.tif"} < set(listing(tmp_path / "out"))
+
+
+@pytest.mark.parametrize("output", ["gray.png", "Zellkern é.TIF"])
+def test_nothing_is_overwritten_unasked(run, folder, output):
+    before = (folder / output).read_bytes()
+    assert run("denoise", folder / "gray.png", "-o", folder / output)[0] == 1
+    assert (folder / output).read_bytes() == before
+    assert run("denoise", folder / "gray.png", "-o", folder / output, "--overwrite")[0] == 0
+    assert (folder / output).read_bytes() != before
+
+
+def test_overwriting_never_removes_an_ordinary_folder(run, folder, tmp_path):
+    kept = folder.rename(tmp_path / "results.zarr")
+    status, text = run("denoise", kept / "gray.png", "-o", kept, "--overwrite")
+    assert status == 1 and "folder of other files" in text
+    assert len(listing(kept)) == 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.tif", "-o", "out.tif"], "does not exist"),
+        (["gray.png", "-o", "out.bmp"], "neither a folder nor named"),
+        ([".", "-o", "out.tif"], "Name a folder"),
+        (["Zellkern é.TIF", "-o", "out.png"], "only one plane"),
+        (["gray.png", "-o", "out.jpg"], "cannot hold uint16"),
+        (["gray.png", "-o", "out.tif", "--model", "fuson"], "no model"),
+        (["gray.png", "-o", "out.tif", "--axes", "ZYX"], "do not fit"),
+    ],
+)
+def test_bad_requests_write_nothing(run, folder, monkeypatch, arguments, message):
+    monkeypatch.chdir(folder)
+    before = sorted(folder.rglob("*"))
+    status, text = run("denoise", *arguments)
+    assert status and message in text and "Traceback" not in text
+    assert sorted(folder.rglob("*")) == before
+
+
+def test_a_full_disk_leaves_nothing(run, folder, tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(tiff_writer, "_write", fail)
+    status, text = run("denoise", folder / "gray.png", "-o", tmp_path / "out" / "a.tif")
+    assert status == 1 and "No space left" in text
+    assert not list((tmp_path / "out").iterdir())
+
+
+def test_a_kill_leaves_no_partial_file_and_the_next_run_cleans_up(run, tmp_path):
+    source, output = tmp_path / "in.tif", tmp_path / "out" / "a.tif"
+    tifffile.imwrite(source, np.tile(STACK, (10, 12, 10)))
+    command = [
+        "-c",
+        "from napari_prdenoise.cli import main; main()",
+        "denoise",
+        source,
+        "-o",
+        output,
+    ]
+    with subprocess.Popen([sys.executable, *command]) as process:
+        while process.poll() is None and not list(tmp_path.glob("out/*/a.tif")):
+            time.sleep(0.01)
+        process.kill()
+    assert not output.exists()
+    tifffile.imwrite(source, STACK)
+    assert run("denoise", source, "-o", output)[0] == 0
+    assert list(output.parent.iterdir()) == [output]
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_result(tmp_path, monkeypatch):
+    from distributed import Client, LocalCluster
+
+    monkeypatch.setattr(regions, "CHUNK_PIXELS", 128 * 60)
+    monkeypatch.setattr(regions, "BAND", 128)
+    stack = noisy_blobs((8, 400, 60), dtype=np.uint16)
+    task = Task(tmp_path / "in.tif", tmp_path / "out.tif")
+    tifffile.imwrite(task.source, stack, compression="zlib")
+
+    def prepared_networks():
+        from napari_prdenoise.inference import runner
+
+        return len(runner._prepared)
+
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
+        pids, steps, loaded = client.run(os.getpid), [], []
+
+        def report(step):
+            steps.append(step)
+            if len(steps) == 5:
+                psutil.Process(next(iter(pids.values()))).kill()
+            if len(steps) == 20:
+                loaded.extend(client.run(prepared_networks, on_error="ignore").values())
+
+        with connect(cluster.scheduler_address) as stream:
+            outcome = drain(denoise_files([task], Settings(), stream=stream), report)
+    assert not outcome.failed
+    assert len(steps) == 24
+    assert max(loaded) == 1
+    assert agreement(tifffile.imread(task.output), prd.denoise(stack)) > 70

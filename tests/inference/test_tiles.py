@@ -1,0 +1,109 @@
+"""The result depends on neither how an image is cut up nor its units."""
+
+import dask.array as da
+import numpy as np
+import pytest
+import torch
+import zarr
+from hypothesis import given
+from hypothesis import strategies as st
+from scenery import agreement, blobs, noise, noisy_blobs, noisy_photo
+
+import napari_prdenoise as prd
+from napari_prdenoise.inference import regions
+from napari_prdenoise.inference.engine import denoise_region
+from napari_prdenoise.inference.plan import make_plan
+from napari_prdenoise.jobs import drain
+from napari_prdenoise.settings import Settings
+
+
+def awkward():
+    """Sparse counts, padding, a hole and a hot pixel, across the borders of tiles."""
+    image = np.random.default_rng(0).poisson(blobs((230, 251)) * np.geomspace(1e-5, 1, 251))
+    image = image.astype(np.float32)
+    image[:30, 100:], image[90:110, 180:200], image[128, 192] = 0, np.nan, 1e5
+    return image
+
+
+IMAGES = {"gray": noisy_blobs((230, 251)), "colour": noisy_photo(), "awkward": awkward()}
+
+
+@pytest.mark.parametrize("name", IMAGES)
+@pytest.mark.parametrize(("float32", "least"), [("1", 100), ("0", 70)])
+def test_tiles_equal_the_whole(name, float32, least, monkeypatch):
+    monkeypatch.setenv("PRDENOISE_FLOAT32", float32)
+    tiled, whole = (prd.denoise(IMAGES[name], tile=tile) for tile in (63, 1000))
+    ordinary = whole < 1e4
+    assert agreement(tiled[ordinary], whole[ordinary]) > least
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_halo_covers_all_that_a_pixel_depends_on(channels):
+    network = prd.load_model("fusion").variant(channels).network
+    image = torch.tensor(noise((1, channels, 192, 192)), dtype=torch.float32, requires_grad=True)
+    [gradient] = torch.autograd.grad(network(image)[..., 96:100, 96:100].square().sum(), image)
+    reach = gradient.abs().sum((0, 1)).nonzero()
+    assert 96 - network.halo <= reach.min() < 96 - network.halo + 2 * network.grid
+    assert reach.max() < 100 + network.halo
+
+
+@pytest.mark.parametrize("name", ["gray", "colour"])
+@pytest.mark.parametrize(("float32", "least"), [("1", 100), ("0", 60)])
+@given(gain=st.floats(-9, 9).map(lambda power: 10**power), offset=st.floats(-1e5, 1e5))
+def test_gain_and_offset_pass_through(name, float32, least, gain, offset):
+    image, axes = IMAGES[name][:64, :64].astype(float), "YXS"[: IMAGES[name].ndim]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PRDENOISE_FLOAT32", float32)
+        scaled = prd.denoise(gain * (image + offset), axes=axes)
+        assert agreement(scaled / gain - offset, prd.denoise(image, axes=axes)) > least
+
+
+@given(st.integers(0, 200), st.integers(0, 200), st.integers(1, 30))
+def test_any_region_equals_that_part_of_the_whole(top, left, side):
+    image, region = IMAGES["gray"], (slice(top, top + side), slice(left, left + side))
+    part = drain(denoise_region(make_plan(image, Settings()), image, region))
+    np.testing.assert_allclose(part, prd.denoise(image)[region], atol=0.3)
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(regions, "CHUNK_PIXELS", 128 * 70)
+    monkeypatch.setattr(regions, "BAND", 128)
+
+
+@pytest.mark.usefixtures("small_chunks", "float32")
+@pytest.mark.parametrize("wrap", [lambda x: da.from_array(x, 37), zarr.array], ids=["dask", "zarr"])
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [((2, 403, 70), None), ((7, 40, 50), "TYX"), ((300, 70, 3), "YXS"), ((70, 2, 300), "XCY")],
+)
+def test_lazy_input_gives_the_same_result_lazily(wrap, shape, axes):
+    image = noisy_blobs(shape, dtype=np.uint16)
+    result = prd.denoise(wrap(image), axes=axes)
+    assert isinstance(result, da.Array)
+    assert result.npartitions > 1
+    assert agreement(result.compute(), prd.denoise(image, axes=axes)) > 100
+
+
+def test_memory_mapped_input(tmp_path):
+    np.save(tmp_path / "a.npy", IMAGES["gray"])
+    result = prd.denoise(np.load(tmp_path / "a.npy", mmap_mode="r"))
+    np.testing.assert_array_equal(result, prd.denoise(IMAGES["gray"]))
+
+
+def test_a_huge_lazy_stack_reads_only_what_is_asked_for():
+    read = []
+
+    def source(block_id=None):
+        read.append(block_id)
+        return np.random.default_rng(block_id).poisson(50, (1, 512, 12900)).astype(np.uint16)
+
+    stack = da.map_blocks(
+        source, chunks=((1,) * 116, (512,) * 4, (12900,)), meta=np.empty((0,) * 3, "u2")
+    )
+    result = prd.denoise(stack)
+    assert result.size > 2**31
+    assert not read
+    corner = result[-1, -64:, -64:].compute()
+    assert sorted(read) == [(115, 2, 0), (115, 3, 0)]
+    assert abs(corner.mean() - 50) < 1 and corner.std() < 1

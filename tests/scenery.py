@@ -1,0 +1,47 @@
+"""Seeded test images, and scores for them."""
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+from skimage import data
+
+
+def noise(shape, sigma=1.0, seed=0):
+    return np.random.default_rng(seed).normal(0, sigma, shape)
+
+
+def blobs(shape=(96, 96), seed=0):
+    """Smooth structure from 20 to 220, in the last two axes."""
+    x = gaussian_filter(noise(shape, seed=seed + 1000), 4, axes=(-2, -1))
+    return 20 + 200 * (x - x.min()) / (np.ptp(x) or 1)
+
+
+def noisy_blobs(shape=(96, 96), seed=0, dtype=np.float32):
+    return (blobs(shape, seed) + noise(shape, 10, seed)).clip(0, 255).astype(dtype)
+
+
+def photo():
+    return data.astronaut()[40:200, 140:300].astype(np.float32)
+
+
+def noisy_photo():
+    return (photo() + noise(photo().shape, 15)).round().clip(0, 255).astype(np.uint8)
+
+
+def rms(x):
+    return float(np.sqrt(np.mean(np.square(x, dtype=float))))
+
+
+def agreement(a, b):
+    """In dB, with b's range as the peak."""
+    b = np.asarray(b, float)
+    return 20 * np.log10(np.ptp(b) / max(rms(np.asarray(a, float) - b), 1e-300))
+
+
+def spot_field(width, side=384, spacing=32, seed=0):
+    """Spots of peak 1 at random sub-pixel places, and a mask of where they lie."""
+    rng = np.random.default_rng(seed)
+    rows, columns = np.mgrid[:side, :side]
+    offsets = rng.uniform(-2, 2, (2, side // spacing, side // spacing)) + spacing / 2
+    dy, dx = offsets[:, rows // spacing, columns // spacing]
+    distance = np.hypot(rows % spacing - dy, columns % spacing - dx)
+    return np.exp(-0.5 * (distance / width) ** 2), distance <= 3 * width + 0.5
