@@ -1,3 +1,4 @@
+import itertools
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,25 @@ def data_folder():
     if not folder.is_dir():
         pytest.skip("needs the data sets in ../shared/data, which are not redistributed")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def models_folder(tmp_path_factory, monkeypatch):
+    """No test sees or touches the user's own models."""
+    folder = tmp_path_factory.mktemp("models")
+    monkeypatch.setenv("PRDENOISE_MODELS", str(folder))
+    return folder
+
+
+@pytest.fixture
+def steps_as_seconds(monkeypatch):
+    """Fine-tuning's clock moves a second each step, so its tests do not depend on speed."""
+    from napari_prdenoise.training import finetuning, loop
+
+    monkeypatch.setattr(loop, "perf_counter", lambda: 0)
+    monkeypatch.setattr(finetuning, "perf_counter", itertools.count().__next__)
+    monkeypatch.setattr(finetuning, "BATCH_PIXELS", dict.fromkeys(finetuning.BATCH_PIXELS, 9000))
+    monkeypatch.setattr(finetuning, "WARM_UP_STEPS", 3)
 
 
 @pytest.fixture

@@ -45,3 +45,10 @@ def spot_field(width, side=384, spacing=32, seed=0):
     dy, dx = offsets[:, rows // spacing, columns // spacing]
     distance = np.hypot(rows % spacing - dy, columns % spacing - dx)
     return np.exp(-0.5 * (distance / width) ** 2), distance <= 3 * width + 0.5
+
+
+def humming(shape=(128, 128), seed=0):
+    """A noisy and a clean image. The noise is interference, which the default model keeps."""
+    y, x = np.indices(shape[-2:])
+    hum = 20 * np.sin(0.9 * x + 0.4 * y + seed)
+    return blobs(shape, seed) + hum + noise(shape, 4, seed), blobs(shape, seed)

@@ -111,3 +111,13 @@ def test_bundled_models_need_no_network_no_home_and_no_qt(tmp_path):
         [sys.executable, "-c", OFFLINE], env=os.environ | home, capture_output=True
     )
     assert done.returncode == 0, done.stderr.decode()
+
+
+@pytest.mark.usefixtures("float32")
+def test_a_version_1_file_gives_the_result_that_it_always_gave():
+    """The file is a tiny network with random weights. Never regenerate it."""
+    model = prd.load_model(Path(__file__).with_name("version-1.safetensors"))
+    image = np.arange(1024).reshape(32, 32) ** 2 % 97
+    expected = [49.63, 57.559, 13.636, 31.34, -1.463, 100.799]
+    np.testing.assert_allclose(prd.denoise(image, model)[16, 12:18], expected, atol=0.002)
+    assert model.variants[0].provenance == {"recipe": "frozen for tests"}

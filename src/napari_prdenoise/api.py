@@ -1,6 +1,8 @@
 """The public functions. Those that need torch import it when they are called."""
 
+import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from napari_prdenoise.inference.axes import as_array
-from napari_prdenoise.jobs import drain
+from napari_prdenoise.jobs import Job, T, drain
 from napari_prdenoise.quality.planes import Pair
 from napari_prdenoise.quality.scores import Scores, score
 from napari_prdenoise.settings import Settings
@@ -16,6 +18,10 @@ from napari_prdenoise.settings import Settings
 if TYPE_CHECKING:
     from napari_prdenoise.models import Model
     from napari_prdenoise.quality.noise_level import Noise
+
+
+def _run(job: Job[T], progress: Callable[[float, float], object] | None) -> T:
+    return drain(job, progress and (lambda step: progress(step.done, step.total)))
 
 
 def denoise(
@@ -80,7 +86,45 @@ def denoise(
         from napari_prdenoise.inference.lazy import denoise_lazily
 
         return denoise_lazily(plan, image)
-    return drain(denoise_region(plan, image), progress and (lambda p: progress(p.done, p.total)))
+    return _run(denoise_region(plan, image), progress)
+
+
+def finetune(
+    noisy: Any,
+    clean: Any,
+    model: "str | Path | Model" = "fusion",
+    *,
+    axes: str | None = None,
+    seconds: float = 30,
+    device: str = "auto",
+    progress: Callable[[float, float], object] | None = None,
+    name: str | None = None,
+) -> "Model":
+    """Adapt a model to noisy images, given cleaner ones or second frames of the same scenes.
+
+    `noisy` and `clean` are two arrays or two lists of arrays. References are registered and matched
+    in gain and offset first. The result's `.report` gives the held-out scores and what was done.
+    A model that clearly beats the base model is saved among the user's models, under `name` or a
+    free one like it. Otherwise the base model is returned, with a warning.
+    """
+    from napari_prdenoise.training.finetuning import keep, tune
+
+    lists = [x if isinstance(x, list | tuple) else [x] for x in (noisy, clean)]
+    if not lists[0] or len(lists[0]) != len(lists[1]):
+        raise ValueError("Give one clean image for each noisy one, and at least one pair.")
+    pairs = {
+        f"Pair {i}": Pair.of(as_array(a), as_array(b), axes)
+        for i, (a, b) in enumerate(zip(*lists, strict=True), 1)
+    }
+    tuned, outcome = _run(tune(pairs, model, seconds=seconds, device=device), progress)
+    if not outcome.improved:
+        warnings.warn(str(outcome), stacklevel=2)
+    else:
+        try:
+            tuned = keep(tuned, name or tuned.name)
+        except OSError as error:
+            warnings.warn(f"The model was not saved ({error}). Use its save method.", stacklevel=2)
+    return replace(tuned, report=str(outcome))
 
 
 def measure(

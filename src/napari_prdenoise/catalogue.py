@@ -1,23 +1,62 @@
-"""Which models there are, and where their files lie. Listing them does not load torch."""
+"""Which models there are, and where their files lie. Nothing here loads torch."""
 
+import itertools
+import os
+import re
+import shutil
 from pathlib import Path
+
+import platformdirs
+
+from napari_prdenoise.atomic import atomic_path
 
 WEIGHTS = Path(__file__).parent / "weights"
 SUFFIX = ".safetensors"
 BUNDLED = {"fusion": ("fusion-gray", "fusion-colour")}
+LONGEST_NAME = 60
+
+
+def user_folder() -> Path:
+    default = platformdirs.user_data_path("napari-prdenoise", appauthor=False) / "models"
+    return Path(os.environ.get("PRDENOISE_MODELS") or default)
+
+
+def saved_models() -> dict[str, Path]:
+    paths = sorted(user_folder().glob(f"*{SUFFIX}"))
+    return {path.stem: path for path in paths if path.stem not in BUNDLED}
 
 
 def model_names() -> list[str]:
-    return list(BUNDLED)
+    return [*BUNDLED, *saved_models()]
 
 
 def model_files(name_or_path: str | Path) -> list[Path]:
     """The file of each variant behind a name, or the one file at a path."""
     if name_or_path in BUNDLED:
         return [WEIGHTS / f"{variant}{SUFFIX}" for variant in BUNDLED[str(name_or_path)]]
+    if isinstance(name_or_path, str) and (saved := saved_models().get(name_or_path)):
+        return [saved]
     if Path(str(name_or_path)).is_file():
         return [Path(name_or_path)]
     raise ValueError(
         f"There is no model or model file called '{name_or_path}'. "
         f"Use {', '.join(map(repr, model_names()))} or the path of a {SUFFIX} file."
     )
+
+
+def free_path(name: str) -> Path:
+    """Where to save a model: under `name`, made safe for any file system and numbered if taken."""
+    name = re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name)[:LONGEST_NAME].strip(". ") or "model"
+    taken = {other.lower() for other in model_names()}
+    names = (name if n == 1 else f"{name} ({n})" for n in itertools.count(1))
+    return user_folder() / (next(n for n in names if n.lower() not in taken) + SUFFIX)
+
+
+def copy_model(source: Path, target: Path, *, overwrite: bool = False) -> None:
+    with atomic_path(target, overwrite=overwrite) as draft:
+        shutil.copyfile(source, draft)
+
+
+def rename_model(name: str, new_name: str) -> str:
+    """Returns the name that the model got."""
+    return saved_models()[name].rename(free_path(new_name)).stem if new_name != name else name

@@ -100,6 +100,39 @@ def denoise(
 
 
 @app.command()
+def finetune(
+    noisy: Annotated[Path, typer.Argument(help="A noisy image, or a folder of them.")],
+    clean: Annotated[Path, typer.Argument(help="Its reference, or a folder with the same names.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Also write it here.")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="What to call the tuned model.")] = None,
+    model: Annotated[str, typer.Option(help="The model to start from.")] = "fusion",
+    seconds: Annotated[float, typer.Option(help="How long to spend.")] = 30,
+    axes: Axes = None,
+    device: DeviceName = "auto",
+    overwrite: Overwrite = False,
+) -> None:
+    """Adapt a model to your own pairs, and save it among your models."""
+    from napari_prdenoise.atomic import refuse_existing
+    from napari_prdenoise.batch.pairs import open_pairs
+
+    if output:
+        refuse_existing(output, overwrite)
+    with open_pairs(noisy, clean, axes) as pairs:
+        from napari_prdenoise.training.finetuning import keep, tune
+
+        tuned, outcome = _with_bar(tune(pairs, model, seconds=seconds, device=device))
+    print(outcome)
+    if output:
+        tuned.save(output, overwrite=overwrite)
+        print(f"Wrote {output}")
+    if outcome.improved:
+        kept = keep(tuned, name or (output or noisy.resolve()).stem)
+        print(f'Saved among your models. Use it with: --model "{kept.name}"')
+
+
+@app.command()
 def measure(
     images: Annotated[list[Path], typer.Argument(help="Denoised images.")],
     reference: Annotated[

@@ -11,6 +11,7 @@ class Progress(NamedTuple):
     done: float
     total: float
     message: str = ""
+    detail: object = None
 
 
 Job: TypeAlias = Generator[Progress, None, T]
@@ -36,4 +37,4 @@ def part_of(job: Job[T], before: float, size: float, total: float, message: str 
                 step = next(job)
             except StopIteration as end:
                 return end.value
-            yield Progress(before + size * step.done / step.total, total, message)
+            yield Progress(before + size * step.done / step.total, total, message, step.detail)

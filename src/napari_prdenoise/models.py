@@ -41,10 +41,14 @@ class Variant:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The variants behind one name, such as a gray and a colour network."""
+    """The variants behind one name, such as a gray and a colour network.
+
+    `report` says how fine-tuning went, on a model that `finetune` returned.
+    """
 
     name: str
     variants: tuple[Variant, ...]
+    report: str = ""
 
     def variant(self, channels: int) -> Variant | None:
         return next((v for v in self.variants if v.channels == channels), None)
@@ -109,7 +113,7 @@ _load_bundled = cache(_load)
 
 
 def load_model(name_or_path: str | Path | Model) -> Model:
-    """Open a bundled model by name, or a model file by path. Nothing is ever unpickled."""
+    """Open a bundled or saved model by name, or a model file by path. Nothing is ever unpickled."""
     if isinstance(name_or_path, Model):
         return name_or_path
     return (_load_bundled if name_or_path in BUNDLED else _load)(name_or_path)

@@ -6,6 +6,9 @@ contributions:
     - id: napari-prdenoise.denoise
       title: Denoise
       python_name: napari_prdenoise.widgets.denoise:DenoiseWidget
+    - id: napari-prdenoise.finetune
+      title: Fine-tune
+      python_name: napari_prdenoise.widgets.finetune:FineTuneWidget
     - id: napari-prdenoise.compare
       title: Compare
       python_name: napari_prdenoise.widgets.compare:CompareWidget
@@ -21,6 +24,8 @@ contributions:
   widgets:
     - command: napari-prdenoise.denoise
       display_name: Denoise
+    - command: napari-prdenoise.finetune
+      display_name: Fine-tune
     - command: napari-prdenoise.compare
       display_name: Compare
   menus:

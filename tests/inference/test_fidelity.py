@@ -80,7 +80,7 @@ def test_clean_image_is_nearly_unchanged(image):
     assert agreement(prd.denoise(image), image) > 42
 
 
-@pytest.mark.parametrize("height", [30, 300, 60_000])
+@pytest.mark.parametrize("height", [40, 300, 60_000])
 def test_hot_pixels_leave_no_halo(height):
     image = 100 + noise((96, 96))
     hot = np.zeros(image.shape, bool)

@@ -34,7 +34,7 @@ def folder(tmp_path_factory):
 def quick(monkeypatch):
     """Each step takes a second on the trainer's clock, and the batches are small."""
     monkeypatch.setattr(loop, "perf_counter", itertools.count().__next__)
-    monkeypatch.setattr(loop, "WARM_UP_STEPS", 2)
+    monkeypatch.setattr(pretraining, "WARM_UP_STEPS", 2)
     monkeypatch.setattr(pretraining, "BATCH_PIXELS", dict.fromkeys(["cpu", "cuda", "mps"], 20_000))
     monkeypatch.setattr(pretraining, "CHECKPOINT_SECONDS", 4.5)
     few = replace(recipes.GRAY, mixture=recipes.GRAY.mixture[1:2])

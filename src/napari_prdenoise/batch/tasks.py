@@ -14,17 +14,18 @@ class Task:
     output: Path
 
 
-def _is_folder(path: Path) -> bool:
+def is_folder(path: Path) -> bool:
     return path.is_dir() and path.suffix.lower() not in ZARR
 
 
-def _walk(folder: Path, output: Path) -> Iterator[Path]:
+def walk(folder: Path, output: Path | None = None) -> Iterator[Path]:
+    """The files below a folder, without hidden ones or those in `output`."""
     for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.resolve() == output.resolve():
+        if path.name.startswith(".") or (output and path.resolve() == output.resolve()):
             continue
-        if _is_folder(path):
+        if is_folder(path):
             if not path.is_symlink():
-                yield from _walk(path, output)
+                yield from walk(path, output)
         else:
             yield path
 
@@ -55,8 +56,8 @@ def list_tasks(
     """
     if missing := [path for path in inputs if not path.exists()]:
         raise ValueError(f"{missing[0]} does not exist.")
-    if output.suffix.lower() in SUFFIXES and not _is_folder(output):
-        if len(inputs) > 1 or _is_folder(inputs[0]):
+    if output.suffix.lower() in SUFFIXES and not is_folder(output):
+        if len(inputs) > 1 or is_folder(inputs[0]):
             raise ValueError(f"Several images cannot go into {output.name}. Name a folder instead.")
         return [Task(inputs[0], output)], []
     if output.is_file() or (output.suffix[1:].isalpha() and not output.exists()):
@@ -67,12 +68,12 @@ def list_tasks(
     names: dict[Path, Path] = {}
     strays = []
     for entry in inputs:
-        if not _is_folder(entry):
+        if not is_folder(entry):
             names[entry] = Path(entry.name)
             continue
         # Several folders each keep a folder of their own, as their files often share names.
         root = Path(entry.resolve().name if len(inputs) > 1 else "")
-        for path in _walk(entry, output):
+        for path in walk(entry, output):
             if path.suffix.lower() in SUFFIXES:
                 names[path] = root / path.relative_to(entry)
             else:

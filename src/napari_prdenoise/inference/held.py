@@ -8,8 +8,8 @@ import numpy as np
 from scipy import ndimage
 
 FLAT_SHAPES = ((5, 5), (1, 25), (25, 1))
-# A hot or dead pixel lies this many times its neighbours' range beyond that range.
-OUTLIER = 6
+# A hot or dead pixel lies this many times the range of the pixels around it beyond that range.
+OUTLIER, OUTLIER_RADIUS = 5, 3
 # Among sparse photon counts, flat patches are chance. Counts are tallied in cells, over a window.
 CELL, WINDOW, COUNTS = 4, 13, 3
 # How far away a pixel can affect the decision. Arrays must start on a multiple of CELL.
@@ -56,6 +56,23 @@ def _neighbours(padded: np.ndarray, extreme: np.ufunc) -> np.ndarray:
     return extreme(result, sides[:, 1:-1], out=result)
 
 
+def _confirm_outliers(planes: np.ndarray, suspects: np.ndarray) -> np.ndarray:
+    """Test against a wider window, since eight neighbours often lie close together by chance."""
+    plane, y, x = (
+        i[:, None, None] for i in np.unravel_index(np.flatnonzero(suspects), planes.shape)
+    )
+    steps = np.arange(-OUTLIER_RADIUS, OUTLIER_RADIUS + 1)
+    rows, columns = (
+        (y + steps[:, None]).clip(0, planes.shape[1] - 1),
+        (x + steps).clip(0, planes.shape[2] - 1),
+    )
+    value, around = planes[plane, y, x], planes[plane, rows, columns]
+    around[around == value] = np.nan
+    high, low = (f.reduce(around, axis=(1, 2), keepdims=True) for f in (np.fmax, np.fmin))
+    suspects[plane, y, x] = np.maximum(value - high, low - value) > OUTLIER * (high - low)
+    return suspects
+
+
 def _between_counts(planes: np.ndarray, lone: np.ndarray, ground: np.ndarray) -> np.ndarray:
     """Pixels at the level that several lone bright pixels nearby stand on."""
     n, height, width = planes.shape
@@ -83,7 +100,7 @@ def find_held(planes: np.ndarray) -> np.ndarray:
     spread = high - low
     beyond = np.maximum(planes - high, low - planes)
     level = spread == 0
-    held |= (beyond > OUTLIER * spread) & ~level
+    held |= _confirm_outliers(planes, (beyond > OUTLIER * spread) & ~level)
     flat = _flat(planes)
     if flat.any() and (lone := level & (planes > high)).any():
         flat &= ~_between_counts(planes, lone, low)

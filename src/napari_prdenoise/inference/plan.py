@@ -50,7 +50,7 @@ class Plan:
         }
 
 
-def _choose_variant(model: Model, image: Any, axes: str) -> Variant:
+def choose_variant(model: Model, image: Any, axes: str) -> Variant:
     gray, colour = model.variant(1), model.variant(3)
     if gray is not None:
         return colour if colour is not None and is_true_colour(image, axes) else gray
@@ -66,6 +66,6 @@ def make_plan(image: Any, settings: Settings) -> Plan:
     axes = resolve_axes(image, settings.axes)
     dtype = result_dtype(image.dtype, settings.dtype)
     device, model = choose_device(settings.device), load_model(settings.model)
-    variant = _choose_variant(model, image, axes)
+    variant = choose_variant(model, image, axes)
     tile = int(settings.tile or DEFAULT_TILE[device.where.type])
     return Plan(axes, model.name, variant, float(settings.strength), dtype, device, tile)

@@ -7,14 +7,13 @@ from time import perf_counter
 from napari_prdenoise.training.optimiser import Optimiser
 from napari_prdenoise.training.synthesis import Pair
 
-WARM_UP_STEPS = 100
-
 
 @dataclass
 class Clock:
     """How far a run has come. The learning rate falls to zero as its time runs out."""
 
     budget: float
+    warm_up_steps: int = 100
     seconds: float = 0.0
     steps: int = 0
     pixels: int = 0
@@ -25,7 +24,7 @@ class Clock:
 
     @property
     def rate(self) -> float:
-        return min((self.steps + 1) / WARM_UP_STEPS, 1 - self.fraction)
+        return min((self.steps + 1) / self.warm_up_steps, 1 - self.fraction)
 
 
 def fit(optimiser: Optimiser, next_batch: Callable[[], Pair], clock: Clock) -> Iterator[float]:

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.distributions import Gamma
 
 from napari_prdenoise.training import filters
 from napari_prdenoise.training.draws import chance, log_uniform, rms, scalar, uniform
@@ -20,18 +21,21 @@ def _shot(clean: Tensor, photons: Tensor) -> Tensor:
     """Shot and read noise, for a detector that counts `photons` at intensity 1."""
     rate = (clean.clamp_min(0) + log_uniform(clean, 0.002, 0.5) * chance(clean, 0.8)) * photons
     counts = torch.poisson(rate)
-    # Photomultipliers and EMCCDs give each photon a gain of its own.
-    spread = chance(clean, 0.4) * uniform(clean, 0.1, 0.9)
-    gain = (spread * torch.randn_like(clean) / counts.clamp_min(1).sqrt()).clamp(-1, 1)
-    read = chance(clean, 0.7) * log_uniform(clean, 0.03, 1.5) * (1 + rms(rate)).sqrt()
+    # Photomultipliers give each photon a gain of its own; in an EMCCD it is exponential.
+    spread = torch.where(chance(clean, 0.5), uniform(clean, 0.2, 1.5).clamp_max(1), 0.03) ** 2
+    counts = Gamma(counts / spread + 1e-6, 1 / spread, validate_args=False).sample()
+    read = chance(clean, 0.7) * log_uniform(clean, 0.03, 1.2) * (0.3 + rms(rate)).sqrt()
     # Each sCMOS pixel has its own read noise.
     read = read * (chance(clean, 0.2) * 0.25 * torch.randn_like(clean)).exp()
-    return (counts * (1 + gain) - rate + read * torch.randn_like(clean)) / photons
+    return (counts - rate + read * torch.randn_like(clean)) / photons
 
 
 def sensor(clean: Tensor) -> Tensor:
     """Independent pixels, at times with row or column offsets or a trail along the scan."""
-    noise = _shot(clean, log_uniform(clean, 1.5, 1500))
+    most = torch.where(
+        chance(clean, 0.5), log_uniform(clean, 5, 100), log_uniform(clean, 1.5, 1500)
+    )
+    noise = _shot(clean, most)
     trail = chance(clean, 0.3) * uniform(clean, -0.1, 0.4)
     noise = noise + trail * noise.roll(1, 3)
     lines = torch.randn_like(clean[..., :1]) * chance(clean, 0.12) * uniform(clean, 0, 0.4)

@@ -15,7 +15,7 @@ def log_mse(estimate: Tensor, noise: Tensor) -> Tensor:
     Errors that repeat on the network's grid count extra, since they show as a checkerboard.
     """
     error = torch.where(noise.isnan(), 0, estimate - noise)
-    floor = 0.004 * noise.nan_to_num().square().mean((1, 2, 3)) + (0.5 / 255) ** 2
+    floor = 0.02 * noise.nan_to_num().square().mean((1, 2, 3)) + (0.8 / 255) ** 2
     pattern = error.unflatten(3, (-1, 4)).unflatten(2, (-1, 4)).mean((2, 4))
     pattern = pattern.var((2, 3), correction=0).mean(1)
     return (error.square().mean((1, 2, 3)) + 12 * pattern + floor).log().mean()
@@ -33,8 +33,8 @@ class Optimiser:
         # Muon takes matrices, so it gets views of the kernels.
         self.matrices = [p.detach().permute(0, 2, 3, 1).view(len(p), -1) for p in self.hidden]
         self.parts = [
-            torch.optim.Muon(self.matrices, lr=0.006, weight_decay=0.02),
-            torch.optim.Adam(plain, lr=1.5e-3, betas=(0.9, 0.99)),
+            torch.optim.Muon(self.matrices, lr=0.003, weight_decay=0.02),
+            torch.optim.Adam(plain, lr=6e-4, betas=(0.9, 0.99)),
         ]
 
     def step(self, noisy: Tensor, clean: Tensor, rate: float) -> Tensor:

@@ -20,6 +20,7 @@ from napari_prdenoise.training.synthesis import batches
 from napari_prdenoise.training.validation import psnr, validation_sets
 
 CHECKPOINT_SECONDS = 120
+WARM_UP_STEPS = 100
 # Small crops learn faster; large ones at the end teach the network about distant context.
 CROPS = (64, 96)
 LARGE_CROPS_FROM = 0.7
@@ -56,7 +57,7 @@ def pretrain(
     sets = validation_sets(held_out, recipe.mixture)
     base = _starting_point(recipe, start)
     network, earlier = base.network.to(target.where), base.provenance
-    optimiser, clock = Optimiser(network, target.precision), Clock(seconds)
+    optimiser, clock = Optimiser(network, target.precision), Clock(seconds, WARM_UP_STEPS)
 
     checkpoint = output.with_name(output.name + ".checkpoint")
     if checkpoint.exists():

@@ -90,7 +90,7 @@ def _micrograph(path: Path, device: torch.device) -> list[Tensor]:
     low, high = np.percentile(image, [0.1, 99.9]).tolist()
     image = (image - low) / max(high - low, 1)
     # These images have faint noise of their own, which a network must not learn to keep.
-    return _versions(gaussian_filter(image, 0.7), (1, 0.75), device) + _versions(
+    return _versions(gaussian_filter(image, 0.6), (1, 1, 0.75), device) + _versions(
         gaussian_filter(image, 0.5), (0.5,), device
     )
 

@@ -21,9 +21,9 @@ def spots(like: Tensor, most: int = 48) -> Tensor:
     size = like.shape[-1]
     most = most * size**2 // 64**2
     rows, _ = _coordinates(like)
-    width = 0.6 * 3.7 ** (uniform(like, 0, 1) ** 2) * uniform(like, 0.85, 1.2, most)
-    present = uniform(like, 0, 1, most) < log_uniform(like, 0.03, 1) / width.clamp_min(1)
-    peak = log_uniform(like, 4.2, 10) * log_uniform(like, 0.8, 1.4, most) * present
+    width = 0.6 * 3.8 ** (uniform(like, 0, 1) ** 2.4) * uniform(like, 0.92, 1.15, most)
+    present = uniform(like, 0, 1, most) < log_uniform(like, 0.06, 1) / width.clamp_min(1)
+    peak = log_uniform(like, 4.2, 7.5) * (0.85 + uniform(like, 0, 1.1, most) ** 4) * present
     down, across = (
         (-0.5 * ((rows - uniform(like, 0, size, most)) / width) ** 2).clamp_min(-30).exp()[..., 0]
         for _ in range(2)
@@ -57,5 +57,5 @@ def lattice(like: Tensor) -> Tensor:
 
 
 def hot_pixels(like: Tensor) -> Tensor:
-    """Single bright pixels. They are kept, because nothing tells them from a point source."""
-    return (torch.rand_like(like[:, :1]) < 1e-3) * log_uniform(like, 7, 50)
+    """Pixels far brighter than any noise. They are kept, as point sources would be."""
+    return (torch.rand_like(like[:, :1]) < 6e-4) * log_uniform(like, 25, 150)

@@ -12,10 +12,10 @@ from napari_prdenoise.training.scenes import Scenes
 
 Pair = tuple[Tensor, Tensor]
 STRUCTURES = (
-    (structures.spots, 0.6),
+    (structures.spots, 0.75),
     (structures.filaments, 0.25),
     (structures.lattice, 0.05),
-    (structures.hot_pixels, 0.1),
+    (structures.hot_pixels, 0.05),
 )
 
 

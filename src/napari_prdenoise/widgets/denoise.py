@@ -6,16 +6,16 @@ from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, FloatSlider, LineEdit, PushButton
 from napari.layers import Image
-from superqt import QCollapsible
 
 from napari_prdenoise.catalogue import model_names
 from napari_prdenoise.inference.casting import fits_in_memory
 from napari_prdenoise.settings import Settings
-from napari_prdenoise.widgets import denoise_jobs, parts
+from napari_prdenoise.widgets import denoise_jobs, parts, tuning_jobs
 from napari_prdenoise.widgets.background import Background
 from napari_prdenoise.widgets.denoise_jobs import SAME_DTYPE, Result
 from napari_prdenoise.widgets.layers import RECORD_KEY, Source, derive, shows_through
 from napari_prdenoise.widgets.preview import Preview
+from napari_prdenoise.widgets.tuning_jobs import Tuned
 
 SELECTED = "All selected layers"
 AUTO = "auto"
@@ -30,10 +30,12 @@ class DenoiseWidget(parts.Dock):
         self._running: list[Hashable] = []  # The unique_id of each layer that the job reads.
 
         self.layer = ComboBox(label="Layer", choices=self._layer_choices)
-        self.model = ComboBox(label="Model", choices=model_names())
+        self.model = ComboBox(label="Model", choices=lambda _: model_names())
         self.strength = FloatSlider(label="Strength", value=1.0, min=0.0, max=1.0, step=0.05)
         self.strength.tooltip = "1 removes all the noise that the model finds; 0 changes nothing."
         self.live = CheckBox(text="Live preview", tooltip="Denoise what is in view as you move.")
+        self.reference = ComboBox(label="Clean reference", choices=self._reference_choices)
+        self.reference.tooltip = "Fine-tune on the layer and this one for 30 s, and then denoise."
         self.axes = LineEdit(label="Axes", tooltip="One letter for each axis; S is RGB samples.")
         self.axes.native.setPlaceholderText("auto, or such as TZCYX")
         self.device = ComboBox(label="Device", choices=[AUTO, "cpu", "cuda", "mps"])
@@ -51,10 +53,8 @@ class DenoiseWidget(parts.Dock):
         self.extend(
             [main, self.live, self.button, self.progress, self.save_button, self.device_label]
         )
-        self._advanced_form = parts.form(self.axes, self.device, self.dtype)
-        self.advanced: Any = QCollapsible("Advanced")
-        self.advanced.addWidget(self._advanced_form.native)
-        self.advanced.layout().setContentsMargins(0, 0, 0, 0)
+        self._advanced_form = parts.form(self.reference, self.axes, self.device, self.dtype)
+        self.advanced = parts.folded("Advanced", self._advanced_form)
         self.native.layout().insertWidget(2, self.advanced)
         self.native.layout().addStretch()
 
@@ -85,6 +85,9 @@ class DenoiseWidget(parts.Dock):
         if not layers:
             self._note("Select one or more image layers in the layer list.")
             return
+        if self.reference.value and len(layers) > 1:
+            self._note("A clean reference goes with one layer. For several pairs, use Fine-tune.")
+            return
         sources, stores = [Source.of(layer) for layer in layers], []
         for source in sources:
             dtype, store = denoise_jobs.layer_dtype(source, settings), None
@@ -98,7 +101,11 @@ class DenoiseWidget(parts.Dock):
                     return
             stores.append(store)
         self.live.value = False
-        self.progress.job.start(denoise_jobs.denoise_layers(sources, stores, settings))
+        if self.reference.value:
+            clean = Source.of(self.reference.value)
+            self.progress.job.start(tuning_jobs.tune_and_denoise(sources, clean, stores, settings))
+        else:
+            self.progress.job.start(denoise_jobs.denoise_layers(sources, stores, settings))
         self._running = [layer.unique_id for layer in layers]
 
     def save(self) -> None:
@@ -108,6 +115,11 @@ class DenoiseWidget(parts.Dock):
             self.progress.job.start(denoise_jobs.save_layer(Source.of(layer), path))
             self._running = [layer.unique_id]
 
+    def offer_model(self, name: str | None) -> None:
+        self.model.reset_choices()
+        if name is not None:
+            self.model.value = name
+
     def _settings(self) -> Settings:
         dtype = None if self.dtype.value == AUTO else self.dtype.value
         axes = self.axes.value.strip() or None
@@ -116,6 +128,9 @@ class DenoiseWidget(parts.Dock):
     def _layer_choices(self, _: Any = None) -> list[tuple[str, Any]]:
         layers = parts.image_layers(self._viewer)
         return [(x.name, x) for x in layers] + [(SELECTED, SELECTED)] * (len(layers) > 1)
+
+    def _reference_choices(self, _: Any) -> list[tuple[str, Any]]:
+        return [("None", False), *((x.name, x) for x in parts.image_layers(self._viewer))]
 
     def _selected(self) -> list[Image]:
         return [x for x in parts.image_layers(self._viewer) if x in self._viewer.layers.selection]
@@ -139,6 +154,7 @@ class DenoiseWidget(parts.Dock):
         if set(self._running) - {layer.unique_id for layer in self._viewer.layers}:
             self.progress.cancel()
         self.layer.reset_choices()
+        self.reference.reset_choices()
         self._update_buttons()
 
     def _update_buttons(self) -> None:
@@ -151,10 +167,20 @@ class DenoiseWidget(parts.Dock):
         layers = self._chosen() if self.live.value else []
         self.preview.show(layers[-1] if layers else None, self._settings())
 
-    def _finished(self, outcome: list[Result] | Path) -> None:
+    def _finished(self, outcome: list[Result] | tuple[list[Result], Tuned] | Path) -> None:
         if isinstance(outcome, Path):
             self._note(f"Saved {outcome}")
-            return
+        elif isinstance(outcome, list):
+            self._add_results(outcome)
+        else:
+            results, tuned = outcome
+            self._add_results(results)
+            self.reference.value = False
+            if tuned.improved and not tuned.unsaved:
+                parts.offer_model(self._viewer, tuned.model.name)
+            self._note(f"{tuned.model.report}\n{tuned.unsaved}".strip())
+
+    def _add_results(self, outcome: list[Result]) -> None:
         layers = {layer.unique_id: layer for layer in self._viewer.layers}
         for unique_id, (levels, record) in zip(self._running, outcome, strict=True):
             source = layers[unique_id]

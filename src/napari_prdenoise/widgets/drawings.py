@@ -15,25 +15,33 @@ def shapes_layers(viewer: napari.Viewer) -> list[Shapes]:
     return [x for x in viewer.layers if isinstance(x, Shapes) and HELPER_KEY not in x.metadata]
 
 
+def _outline(viewer: napari.Viewer, shapes: Shapes, index: int, image: Image) -> np.ndarray:
+    vertices = shapes.data[index]
+    if shapes.shape_type[index] == "ellipse":
+        angle = np.linspace(0, 2 * np.pi, 180)[:, None]
+        a, b = (vertices[1] - vertices[0]) / 2, (vertices[3] - vertices[0]) / 2
+        vertices = vertices.mean(0) + a * np.cos(angle) + b * np.sin(angle)
+    world = np.tile(viewer.dims.point, (len(vertices), 1))
+    world[:, -shapes.ndim :] = [shapes.data_to_world(vertex) for vertex in vertices]
+    return np.array([image.world_to_data(point) for point in world])[
+        :, shown_axes(viewer, image)[-2:]
+    ]
+
+
+def areas(viewer: napari.Viewer, shapes: Shapes, image: Image) -> list[np.ndarray]:
+    """The (y, x) outline of each closed shape."""
+    kinds = enumerate(shapes.shape_type)
+    return [_outline(viewer, shapes, i, image) for i, kind in kinds if kind in AREAS]
+
+
 def latest_drawing(
     viewer: napari.Viewer, image: Image, kinds: tuple[str, ...]
 ) -> np.ndarray | None:
     """The (y, x) outline of the selected or else the newest shape of these kinds."""
     for shapes in reversed(shapes_layers(viewer)):
-        fitting = [i for i, kind in enumerate(shapes.shape_type) if kind in kinds]
-        if not fitting:
-            continue
-        index = max(fitting, key=lambda i: (i in shapes.selected_data, i))
-        vertices = shapes.data[index]
-        if shapes.shape_type[index] == "ellipse":
-            angle = np.linspace(0, 2 * np.pi, 180)[:, None]
-            a, b = (vertices[1] - vertices[0]) / 2, (vertices[3] - vertices[0]) / 2
-            vertices = vertices.mean(0) + a * np.cos(angle) + b * np.sin(angle)
-        world = np.tile(viewer.dims.point, (len(vertices), 1))
-        world[:, -shapes.ndim :] = [shapes.data_to_world(vertex) for vertex in vertices]
-        return np.array([image.world_to_data(point) for point in world])[
-            :, shown_axes(viewer, image)
-        ]
+        if fitting := [i for i, kind in enumerate(shapes.shape_type) if kind in kinds]:
+            index = max(fitting, key=lambda i: (i in shapes.selected_data, i))
+            return _outline(viewer, shapes, index, image)
     return None
 
 

@@ -11,6 +11,7 @@ from napari.layers import Image, Layer
 from napari.utils.notifications import show_error
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QSizePolicy
+from superqt import QCollapsible
 
 from napari_prdenoise.jobs import Progress
 from napari_prdenoise.widgets.background import Background
@@ -65,6 +66,27 @@ def form(*widgets: Any) -> Container:
     return container
 
 
+def folded(title: str, content: Container) -> QCollapsible:
+    """A section that starts closed. The caller keeps `content` alive."""
+    section = QCollapsible(title)
+    section.addWidget(content.native)
+    if layout := section.layout():
+        layout.setContentsMargins(0, 0, 0, 0)
+    return section
+
+
+def without_markup(text: str) -> str:
+    """For notifications and message boxes, which render whatever looks like a tag."""
+    return text.replace("<", "<\N{WORD JOINER}")
+
+
+def offer_model(viewer: napari.Viewer, name: str | None) -> None:
+    """Tell each of our docks that the saved models have changed, and which one is new."""
+    for widget in viewer.window.dock_widgets.values():
+        if isinstance(widget, Dock):
+            widget.offer_model(name)
+
+
 def take_spare_height(widget: Container) -> None:
     widget.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
 
@@ -94,6 +116,9 @@ class Dock(Container):
         self._connections: list[tuple[Any, Callable[..., Any]]] = []
         self.native_parent_changed.connect(self._parent_changed)
 
+    def offer_model(self, name: str | None) -> None:
+        """The saved models have changed."""
+
     def _follow(self, event: Any, callback: Callable[..., Any]) -> None:
         event.connect(callback)
         self._connections.append((event, callback))
@@ -110,19 +135,22 @@ class Dock(Container):
 
 
 class JobBar(Container):
-    """A job's progress and its Cancel button while it runs, and one line on how it ended."""
+    """A job's progress and its Cancel button while it runs, and one line on how it ended.
 
-    def __init__(self) -> None:
+    With `stop`, the button is Stop and calls that.
+    """
+
+    def __init__(self, stop: Callable[[], None] | None = None) -> None:
         super().__init__(labels=False)
         self.margins = (0, 0, 0, 0)
         self.job = Background()
         self.bar = ProgressBar(max=1000)
-        self.cancel_button = PushButton(text="Cancel")
+        self.cancel_button = PushButton(text="Stop" if stop else "Cancel")
         self.status = text_label()
         self._running = row(self.bar, self.cancel_button)
         self.extend([self._running, self.status])
         self._running.hide()
-        self.cancel_button.clicked.connect(self.cancel)
+        self.cancel_button.clicked.connect(stop or self.cancel)
         self.job.busy_changed.connect(self._show_busy)
         self.job.progressed.connect(self._show_progress)
         self.job.failed.connect(self.show_failure)
@@ -135,8 +163,7 @@ class JobBar(Container):
     def show_failure(self, error: Exception) -> None:
         expected = isinstance(error, ValueError | OSError)
         self.status.value = str(error) if expected else f"{type(error).__name__}: {error}"
-        # A notification renders anything that looks like a tag.
-        show_error(self.status.value.replace("<", "<\N{WORD JOINER}"))
+        show_error(without_markup(self.status.value))
 
     def _show_busy(self, busy: bool) -> None:
         self.bar.value = 0

@@ -11,10 +11,7 @@ from qtpy.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QVBoxLay
 
 from napari_prdenoise.quality.report import Report
 from napari_prdenoise.widgets.parts import text_label
-
-# These can be told apart on dark and light grounds, and with any colour vision.
-COLOURS = ("#909090", "#e68a00", "#2f9be0", "#00a878", "#cc79a7")
-INK = "#808080"
+from napari_prdenoise.widgets.plots import COLOURS, INK, plot_widget
 
 
 def _short(names: list[str]) -> list[str]:
@@ -25,21 +22,16 @@ def _short(names: list[str]) -> list[str]:
 class ReportView(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.table: Any = QTableWidget()
-        self.table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
-        self.table.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        self.table.horizontalHeader().setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self.table.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
+        table: Any = QTableWidget()
+        self.table = table
+        table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
+        table.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        table.horizontalHeader().setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        table.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
         self.readings = text_label()
-        self.plot = pg.PlotWidget(background=None, enableMenu=False)
-        self.plot.setFixedHeight(190)
-        self.plot.setMouseEnabled(False, False)
+        self.plot = plot_widget(190)
         self.plot.addLegend(offset=(-1, 1), labelTextColor=INK, colCount=3)
-        for axis in map(self.plot.getAxis, ("bottom", "left")):
-            axis.enableAutoSIPrefix(False)
-            axis.setPen(INK)
-            axis.setTextPen(INK)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         for widget in (self.table, self.plot, self.readings.native):

@@ -1,0 +1,104 @@
+"""PSNR on the test sets, and what survives of faint structures, with default settings.
+
+python benchmarks/quality.py DATA [MODEL]
+"""
+
+import sys
+from pathlib import Path
+
+import imageio.v3 as iio
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+import napari_prdenoise as prd
+from napari_prdenoise.jobs import drain
+from napari_prdenoise.quality.planes import Pair
+from napari_prdenoise.quality.residual import examine
+
+DATA, MODEL = Path(sys.argv[1]), prd.load_model(sys.argv[2] if len(sys.argv) > 2 else "fusion")
+
+
+def denoise(image):
+    return prd.denoise(image, MODEL, axes="YXS"[: image.ndim])
+
+
+def psnr(image, clean):
+    return 10 * np.log10(255**2 / np.mean((image.astype(float) - clean) ** 2))
+
+
+def structure(result, noisy):
+    return drain(examine(Pair.of(result, noisy, None))).structure
+
+
+def real_sets():
+    print("set    noisy  denoised  worst gain  blur ranked worse  median sigma error")
+    for name in ("fmd", "w2s", "cc15", "polyu"):
+        rows = []
+        for path in sorted((DATA / "real" / name / "test" / "noisy").iterdir()):
+            noisy, clean = iio.imread(path), iio.imread(path.parent.with_name("clean") / path.name)
+            result = denoise(noisy)
+            blurs = (gaussian_filter(noisy.astype("f4"), s, axes=(0, 1)) for s in (0.5, 1, 2))
+            ranked = structure(result, noisy) < min(structure(blur, noisy) for blur in blurs)
+            sigma = np.sqrt(np.mean(np.square(prd.estimate_noise(noisy).sigma)))
+            error = abs(sigma / np.std(noisy - clean.astype(float)) - 1)
+            rows.append((psnr(noisy, clean), psnr(result.clip(0, 255), clean), ranked, error))
+        before, after, ranked, error = np.array(rows).T
+        print(
+            f"{name:6} {before.mean():.2f}  {after.mean():8.2f}  {(after - before).min():10.2f}  "
+            f"{int(ranked.sum()):12}/{len(rows)}  {np.median(error):18.1%}"
+        )
+
+
+def gaussian_sets():
+    print("\nset      sigma 0     15     25     50")
+    for name in ("set12", "bsd68", "cbsd68", "kodak24"):
+        images = [iio.imread(path) for path in sorted((DATA / "test" / name).iterdir())]
+        means = []
+        for sigma in (0, 15, 25, 50):
+            rng = np.random.default_rng(0)
+            results = (denoise(rng.normal(x, sigma).astype("f4")).clip(0, 255) for x in images)
+            means.append(np.mean(list(map(psnr, results, images))))
+        print(f"{name:9}", *(f"{mean:6.2f}" for mean in means))
+
+
+def faint_structures(side=1024, spacing=32):
+    rng = np.random.default_rng(0)
+    y, x = np.mgrid[:side, :side]
+    centres = rng.uniform(-2, 2, (2, side // spacing, side // spacing)) + spacing / 2
+    dy, dx = centres[:, y // spacing, x // spacing]
+    distance = np.hypot(y % spacing - dy, x % spacing - dx)
+    cases = {
+        f"spots of width {width}": (
+            np.exp(-0.5 * (distance / width) ** 2),
+            distance <= 3 * width + 0.5,
+        )
+        for width in (0.7, 1, 2)
+    }
+    cases["lines 1 pixel wide"] = (x % 33 == 16) * 1.0, x % 33 == 16
+    print("\nintensity kept, at a peak of 5 times the noise")
+    for name, (shape, where) in cases.items():
+        result = denoise(rng.normal(5 * shape))
+        print(f"{name:20} {result[where].sum() / (5 * shape[where].sum()):.1%}")
+    flat = denoise(rng.normal(size=(side, side)))
+    print(f"\npure noise of sigma 1 leaves RMS {flat.std():.3f}, at most {np.abs(flat).max():.2f}")
+
+
+def noise_estimates():
+    rng, errors = np.random.default_rng(0), {"Gaussian": [], "Poisson-Gaussian": []}
+    for clean in map(iio.imread, sorted((DATA / "test" / "set12").iterdir())):
+        for level in (15, 25, 50):
+            shot = rng.normal(rng.poisson(clean / (level**2 / 150)) * (level**2 / 150), level / 3)
+            for kind, noisy in zip(errors, (rng.normal(clean, level), shot), strict=True):
+                errors[kind].append(
+                    abs(prd.estimate_noise(noisy).sigma / np.std(noisy - clean) - 1)
+                )
+    for kind, values in errors.items():
+        print(
+            f"sigma error on set12, {kind}: median {np.median(values):.1%}, worst {max(values):.1%}"
+        )
+
+
+real_sets()
+gaussian_sets()
+faint_structures()
+noise_estimates()

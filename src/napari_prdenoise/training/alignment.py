@@ -1,0 +1,92 @@
+"""Brings a reference onto its noisy image, in place and intensity. Both are (samples, Y, X)."""
+
+import numpy as np
+from scipy import fft, ndimage, signal
+from skimage.registration import phase_cross_correlation
+
+BIN = 8
+# Smaller shifts are within the error of measuring them, and not worth interpolating for.
+LEAST_FRACTION = 0.15
+
+
+def filled(patch: np.ndarray) -> np.ndarray:
+    """Missing pixels take the mean of the rest."""
+    missing = np.isnan(patch)
+    return np.where(missing, 0 if missing.all() else np.nanmean(patch), patch)
+
+
+def band(patch: np.ndarray, fine: float, coarse: float) -> np.ndarray:
+    plane = filled(patch.mean(0))
+    return ndimage.gaussian_filter(plane, fine) - ndimage.uniform_filter(
+        plane, int(3.5 * coarse) | 1
+    )
+
+
+def _overlap(shift: np.ndarray, shape: tuple[int, ...]) -> tuple[slice, ...]:
+    return tuple(slice(max(s, 0), n + min(s, 0)) for s, n in zip(shift, shape, strict=True))
+
+
+def _spectrum(plane: np.ndarray) -> np.ndarray:
+    """Without its sharp peaks, or periodic noise would be registered in place of the scene."""
+    window = np.outer(*(signal.windows.tukey(n, 0.3) for n in plane.shape)).astype(np.float32)
+    spectrum = fft.fft2(plane * window)
+    size = np.abs(spectrum) + 1e-20
+    usual = np.exp(ndimage.uniform_filter(np.log(size), 11, mode="wrap"))
+    return spectrum * np.minimum(1, 3 * usual / size) ** 2
+
+
+def _peak(a: np.ndarray, b: np.ndarray, steps: int) -> np.ndarray:
+    return phase_cross_correlation(
+        _spectrum(a), _spectrum(b), space="fourier", upsample_factor=steps, normalization=None
+    )[0]
+
+
+def find_shift(noisy: np.ndarray, clean: np.ndarray) -> np.ndarray | None:
+    """How far to move `clean` down and right, or None if the two show nothing in common."""
+    a, b = band(noisy, 1.2, 6), band(clean, 1.2, 6)
+    if not (a.any() and b.any()):
+        return None
+    whole = _peak(a, b, 1).astype(int)
+    if (np.abs(whole) > np.array(a.shape) / 4).any():
+        return None
+    a, b = a[_overlap(whole, a.shape)], b[_overlap(-whole, b.shape)]
+    # Small patches match better by chance.
+    if np.vdot(a, b) <= max(0.25, 36 / a.size**0.5) * np.linalg.norm(a) * np.linalg.norm(b):
+        return None
+    fraction = _peak(a, b, 20)
+    return whole + fraction * (np.abs(fraction) > LEAST_FRACTION)
+
+
+def move(clean: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """Lanczos interpolation for the fraction. What moves in from outside is missing."""
+    whole = np.round(shift).astype(int)
+    moved = np.full_like(clean, np.nan)
+    moved[:, *_overlap(whole, clean.shape[1:])] = clean[:, *_overlap(-whole, clean.shape[1:])]
+    for axis, fraction in enumerate(shift - whole, 1):
+        if fraction:
+            taps = np.arange(-3, 4) + fraction
+            kernel = np.sinc(taps) * np.sinc(taps / 3.5)
+            moved = ndimage.correlate1d(
+                moved, kernel / kernel.sum(), axis, mode="constant", cval=np.nan
+            )
+    return moved
+
+
+def gain_terms(noisy: np.ndarray, clean: np.ndarray) -> np.ndarray:
+    """Two sums for each sample, whose ratio is the gain from `clean` to `noisy`.
+
+    Noise in the reference would drag a least-squares gain down. So each image is correlated with
+    the reference's neighbouring bins, which share its scene and not its noise.
+    """
+    height, width = (size // BIN for size in noisy.shape[1:])
+    both = np.stack([noisy, clean])[..., : height * BIN, : width * BIN]
+    present = np.isfinite(both).all(0)
+
+    def binned(x: np.ndarray) -> np.ndarray:
+        return x.reshape(*x.shape[:-2], height, BIN, width, BIN).sum((-3, -1), dtype=float)
+
+    counts, sums = binned(present), binned(np.where(present, both, 0))
+    means = sums.sum((2, 3), keepdims=True) / np.maximum(counts.sum((1, 2), keepdims=True), 1)
+    bins = sums - means * counts
+    neighbours = ndimage.correlate(bins[1], [[[0, 1, 0], [1, 0, 1], [0, 1, 0]]], mode="constant")
+    return (bins * neighbours).sum((2, 3))

@@ -1,0 +1,21 @@
+"""Plots that suit both of napari's themes."""
+
+import pyqtgraph as pg
+
+# These can be told apart on dark and light grounds, and with any colour vision.
+COLOURS = ("#909090", "#e68a00", "#2f9be0", "#00a878", "#cc79a7")
+INK = "#808080"
+
+
+def plot_widget(height: int, bottom: str = "", left: str = "") -> pg.PlotWidget:
+    plot = pg.PlotWidget(background=None, enableMenu=False)
+    plot.setFixedHeight(height)
+    plot.setMouseEnabled(False, False)
+    plot.hideButtons()
+    for side, label in {"bottom": bottom, "left": left}.items():
+        axis = plot.getAxis(side)
+        axis.enableAutoSIPrefix(False)
+        axis.setLabel(label)
+        axis.setPen(INK)
+        axis.setTextPen(INK)
+    return plot
