@@ -44,10 +44,10 @@ def model_files(name_or_path: str | Path) -> list[Path]:
     )
 
 
-def free_path(name: str) -> Path:
+def free_path(name: str, replacing: str = "") -> Path:
     """Where to save a model: under `name`, made safe for any file system and numbered if taken."""
     name = re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name)[:LONGEST_NAME].strip(". ") or "model"
-    taken = {other.lower() for other in model_names()}
+    taken = {other.lower() for other in model_names() if other != replacing}
     names = (name if n == 1 else f"{name} ({n})" for n in itertools.count(1))
     return user_folder() / (next(n for n in names if n.lower() not in taken) + SUFFIX)
 
@@ -59,4 +59,4 @@ def copy_model(source: Path, target: Path, *, overwrite: bool = False) -> None:
 
 def rename_model(name: str, new_name: str) -> str:
     """Returns the name that the model got."""
-    return saved_models()[name].rename(free_path(new_name)).stem if new_name != name else name
+    return saved_models()[name].rename(free_path(new_name, name)).stem

@@ -29,7 +29,7 @@ console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_
 
 Axes = Annotated[str | None, typer.Option(help="Letters such as TZCYX, in place of the file's.")]
 DeviceName = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs, but never inputs.")]
 
 
 class Format(StrEnum):
@@ -89,6 +89,8 @@ def denoise(
         report = _with_bar(denoise_files(tasks, settings, overwrite=overwrite, stream=stream))
     for path in strays:
         console.print(f"Skipped {path}: not a TIFF, OME-Zarr, PNG or JPEG.")
+    for task in report.companions:
+        console.print(f"Skipped {task.source}: its planes are in another file's output.")
     for task, reason in report.failed.items():
         console.print(f"Failed: {task.source}: {reason}")
     console.print(

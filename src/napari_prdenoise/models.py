@@ -105,8 +105,9 @@ def _read(path: Path) -> list[Variant]:
 
 
 def _load(name_or_path: str | Path) -> Model:
-    variants = [variant for path in model_files(name_or_path) for variant in _read(path)]
-    return Model(Path(name_or_path).stem, tuple(variants))
+    files = model_files(name_or_path)
+    name = str(name_or_path) if name_or_path in BUNDLED else files[0].stem
+    return Model(name, tuple(variant for path in files for variant in _read(path)))
 
 
 _load_bundled = cache(_load)

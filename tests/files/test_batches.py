@@ -9,6 +9,7 @@ import PIL.Image
 import psutil
 import pytest
 import tifffile
+import zarr
 from scenery import agreement, noisy_blobs, noisy_photo
 
 import napari_prdenoise as prd
@@ -95,8 +96,45 @@ def test_names_that_would_collide_are_kept_apart(run, folder, tmp_path):
     assert {"gray.tif", "gray.png.tif"} < set(listing(tmp_path / "out"))
 
 
-@pytest.mark.parametrize("output", ["gray.png", "Zellkern é.TIF"])
-def test_nothing_is_overwritten_unasked(run, folder, output):
+def test_an_input_is_never_overwritten(run, folder):
+    before = (folder / "photo.JPG").read_bytes()
+    status, text = run("denoise", folder, "-o", folder, "--overwrite")
+    assert status == 1 and "is an input" in text
+    assert (folder / "photo.JPG").read_bytes() == before
+
+
+def test_a_store_that_has_changed_is_not_done(run, tmp_path):
+    store = zarr.create_array(tmp_path / "in.zarr", data=STACK, chunks=(1, 40, 50))
+    command = "denoise", tmp_path / "in.zarr", "-o", tmp_path / "out.tif"
+    assert run(*command)[0] == run(*command)[0] == 0
+    store[0] = 7
+    assert "already exists" in run(*command)[1]
+
+
+def test_an_ome_tiff_in_several_files_is_written_once_and_only_whole(run, tmp_path):
+    links = "".join(
+        f'<TiffData FirstT="{t}" IFD="0" PlaneCount="1">'
+        f'<UUID FileName="t{t}.ome.tif">urn:uuid:{t}</UUID></TiffData>'
+        for t in range(3)
+    )
+    (tmp_path / "in").mkdir()
+    for t in range(3):
+        xml = (
+            f'<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{t}">'
+            '<Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYZCT" Type="uint16" '
+            f'SizeX="50" SizeY="40" SizeZ="1" SizeC="1" SizeT="3">{links}</Pixels></Image></OME>'
+        )
+        tifffile.imwrite(tmp_path / f"in/t{t}.ome.tif", STACK[t], description=xml, metadata=None)
+    assert run("denoise", tmp_path / "in", "-o", tmp_path / "out")[0] == 0
+    assert listing(tmp_path / "out") == ["t0.ome.tif"]
+    result = tifffile.imread(tmp_path / "out/t0.ome.tif")
+    np.testing.assert_array_equal(result, prd.denoise(STACK[:3]))
+    (tmp_path / "in/t1.ome.tif").unlink()
+    assert "missing" in run("denoise", tmp_path / "in/t0.ome.tif", "-o", tmp_path / "a.tif")[1]
+
+
+def test_nothing_is_overwritten_unasked(run, folder):
+    output = "Zellkern é.TIF"
     before = (folder / output).read_bytes()
     assert run("denoise", folder / "gray.png", "-o", folder / output)[0] == 1
     assert (folder / output).read_bytes() == before

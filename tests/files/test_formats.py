@@ -267,3 +267,36 @@ def test_real_files_reopen_with_their_axes_and_calibration(data_folder, convert,
 @pytest.mark.parametrize("spelling", ["micron", "microns", "um", "\\u00B5m", "micrometers", "µm"])
 def test_spellings_of_micrometre(spelling):
     assert units.symbol(spelling) == "µm"
+
+
+@pytest.mark.parametrize("shape", [(40, 50, 2), (3, 40, 50, 2)])
+def test_a_bare_array_with_channels_last(tmp_path, convert, shape):
+    image = np.moveaxis(noisy_blobs((2, *shape[:-1]), dtype=np.uint16), 0, -1)
+    tifffile.imwrite(tmp_path / "in.tif", image)
+    [(result, header)] = read(convert("in.tif"))
+    assert header.axes.endswith("CYX")
+    np.testing.assert_array_equal(np.moveaxis(result, -3, -1), prd.denoise(image))
+
+
+def test_an_imagej_stack_with_a_stepped_table_holds_intensities(tmp_path, convert):
+    stack = np.stack([GRAY, GRAY])
+    table = np.random.default_rng(0).integers(0, 65536, (3, 16), np.uint16).repeat(16, 1)
+    tifffile.imwrite(
+        tmp_path / "in.tif", stack, imagej=True, colormap=table, metadata={"axes": "ZYX"}
+    )
+    np.testing.assert_array_equal(tifffile.imread(convert("in.tif")), prd.denoise(stack))
+
+
+def test_the_frame_interval_comes_from_the_planes_times(tmp_path, convert):
+    info = {"axes": "TYX", "Plane": {"DeltaT": [0.0, 2.5, 5.0]}}
+    tifffile.imwrite(
+        tmp_path / "in.ome.tif", STACK[0, :, 0], photometric="minisblack", metadata=info
+    )
+    assert read(convert("in.ome.tif"))[0][1].steps["T"] == Step(2.5, "s")
+
+
+def test_ome_zarr_0_3(tmp_path, convert):
+    group = zarr.create_group(tmp_path / "in.zarr", zarr_format=2)
+    group.create_array("0", data=GRAY)
+    group.attrs["multiscales"] = [{"axes": ["y", "x"], "datasets": [{"path": "0"}]}]
+    np.testing.assert_array_equal(tifffile.imread(convert("in.zarr")), prd.denoise(GRAY))

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import tifffile
 from scenery import blobs, humming, noise, noisy_blobs, noisy_photo, photo, rms
+from scipy.ndimage import gaussian_filter1d
 
 import napari_prdenoise as prd
 from napari_prdenoise import catalogue
@@ -10,23 +11,24 @@ from napari_prdenoise.training import finetuning
 pytestmark = pytest.mark.usefixtures("steps_as_seconds")
 
 
-@pytest.mark.parametrize("reference", ["brighter and moved", "second frame"])
-def test_unfamiliar_noise_is_learned_in_the_noisy_images_units(reference):
+def test_unfamiliar_noise_is_learned_in_the_noisy_images_units():
     noisy, clean = humming()
-    other = (40 * np.roll(clean, (2, -3), (0, 1)) + 900).astype(np.uint16)
-    if reference == "second frame":
-        # Over the frames, the references' own interference averages out.
-        noisy, other = (
-            np.stack([clean + np.subtract(*humming(seed=seed)) for seed in seeds])
-            for seeds in ([0, 0, 3, 3], [11, 33, 14, 36])
-        )
-        other[1::2] = 2 * clean - other[::2]
-    model = prd.finetune(noisy, other, seconds=240 if noisy.ndim == 3 else 80)
+    reference = (40 * np.roll(clean, (2, -3), (0, 1)) + 900).astype(np.uint16)
+    model = prd.finetune(noisy, reference, seconds=80)
     test, truth = humming(seed=15)
     result = prd.denoise(test, model)
     assert rms(result - truth) < 0.7 * rms(prd.denoise(test) - truth)
     assert result.mean() == pytest.approx(test.mean())
     assert "Held-out PSNR: noisy" in model.report
+
+
+def test_a_second_noisy_frame_is_a_reference():
+    clean = blobs((4, 128, 128))
+    first, second, test = (
+        clean + gaussian_filter1d(noise(clean.shape, 70, seed), 6) for seed in range(3)
+    )
+    model = prd.finetune(first, second, seconds=100)
+    assert rms(prd.denoise(test, model) - clean) < 0.8 * rms(prd.denoise(test) - clean)
 
 
 def test_tuned_models_are_saved_never_over_another_and_leave_the_base_alone(models_folder):

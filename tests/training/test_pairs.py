@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scenery import blobs, noise, noisy_photo, photo, rms
-from scipy.ndimage import shift
+from scipy.ndimage import gaussian_filter, rotate, shift
 
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.quality.planes import Pair
@@ -33,6 +33,12 @@ def test_the_reference_is_registered_and_matched(gain, offset, down, right):
     assert error(patch, NOISY, CLEAN) < 0.7
     assert (f"moved by ({-down}, {-right})" if down or right else "not moved") in note
     assert float(note.split("scaled by ")[1].split()[0]) == pytest.approx(1 / gain, rel=0.015)
+
+
+def test_a_hot_pixel_in_the_reference_is_left_out():
+    clean = CLEAN + noise(CLEAN.shape, 1, seed=1)
+    clean[50, 50] = 4000
+    assert error(prepared(NOISY, clean)[0][0], NOISY, CLEAN) < 1.5
 
 
 def test_a_fraction_of_a_pixel():
@@ -79,6 +85,8 @@ def test_only_a_bounded_sample_of_lazy_data_is_read():
         (NOISY, np.full_like(CLEAN, np.nan), "unrelated"),
         (CLEAN, NOISY, "noisier"),
         (NOISY, CLEAN + noise(CLEAN.shape, 35, 1), "noisier"),
+        (NOISY, rotate(CLEAN, 2, reshape=False, mode="mirror"), "rotated"),
+        (CLEAN + noise(CLEAN.shape, 5), gaussian_filter(CLEAN, 1.2), "blurred"),
         (NOISY, NOISY, "the same"),
         (NOISY, 2 * NOISY + 5, "the same"),
         (NOISY[:30], CLEAN[:30], "too small"),

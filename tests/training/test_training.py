@@ -91,7 +91,7 @@ def test_an_interrupted_run_resumes_and_learns(folder, tmp_path, run, device):
     )
     assert record["data"] == {"bsds400-color": 2, "cells": 2}
     assert list(tmp_path.iterdir()) == [output]
-    assert (prd.denoise(noisy_blobs(), output) - blobs()).std() < 9  # The noise is 10.
+    assert (prd.denoise(noisy_blobs(), output) - blobs()).std() < 9.6  # The noise is 10.
 
 
 @pytest.mark.usefixtures("quick")

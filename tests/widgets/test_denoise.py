@@ -98,6 +98,15 @@ def test_all_selected_layers_in_one_press(viewer, widget, press):
     np.testing.assert_array_equal(viewer.layers[-1].data, prd.denoise(layers[2].data))
 
 
+def test_a_denoised_channel_takes_its_sources_place_in_a_composite(viewer, widget, press):
+    channels = viewer.add_image(noisy_blobs((2, 96, 96)), channel_axis=0)
+    before = viewer.screenshot(flash=False).mean((0, 1))
+    for widget.layer.value in (channels[0], channels[1], channels[1]):
+        press()
+        np.testing.assert_allclose(viewer.screenshot(flash=False).mean((0, 1)), before, atol=2)
+    assert len(viewer.layers) == 5
+
+
 def test_a_lazy_multiscale_layer_is_denoised_at_full_resolution(viewer, press):
     image = noisy_blobs((2, 600, 130))
     viewer.add_image([da.from_array(image[:, ::n, ::n], 100) for n in (1, 2)], multiscale=True)
@@ -132,6 +141,7 @@ def test_saving_keeps_the_files_calibration_unless_the_layer_has_its_own(
     viewer.open(tmp_path / "a.tif")
     result = press()
     answer(tmp_path / "b.tif")
+    result.scale = (4, 2, 2)  # Without units, this is only for display.
     for resolution, unit in [((4, 4), "micron"), ((0.02, 0.02), "nm")]:
         widget.save_button.native.click()
         finish(widget)

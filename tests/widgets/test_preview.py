@@ -59,7 +59,7 @@ def test_the_preview_covers_the_whole_canvas(viewer, widget, settled):
     viewer.scene.camera.zoom *= 3
     widget.live.value = True
     settled()
-    source.visible = False
+    source.opacity = 0
     assert viewer.screenshot(flash=False)[2:-2, 2:-2, 0].min() > 0
 
 
@@ -102,6 +102,14 @@ def test_the_preview_layer_goes_away(viewer, widget, settled, qtbot, finish, end
     assert source.visible
     qtbot.waitUntil(lambda: preview not in viewer.layers)
     finish(widget)
+
+
+def test_the_preview_keeps_the_chosen_layer_and_ends_when_that_is_hidden(viewer, widget, settled):
+    first, _ = (viewer.add_image(noisy_blobs(), name=name) for name in "ab")
+    widget.layer.value, widget.live.value = first, True
+    assert settled().name == "a preview" and widget.layer.value is first
+    first.visible = False
+    assert not widget.live.value
 
 
 def test_a_view_that_cannot_be_previewed_says_so(viewer, widget, settled):

@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from napari_prdenoise.batch.tasks import Task
+from napari_prdenoise.batch.tasks import Task, signature
 from napari_prdenoise.files.formats import PICTURE, create_images, open_images, suffix
 from napari_prdenoise.files.image import Header, Image, Write, with_axes
 from napari_prdenoise.inference.chunks import denoise_chunks
@@ -24,18 +22,12 @@ class Planned(NamedTuple):
     result: Header
 
 
-def _signature(path: Path) -> dict[str, Any]:
-    """Enough about a source to tell later whether it has changed."""
-    status = path.stat()
-    return {"name": path.name, "bytes": status.st_size, "modified": status.st_mtime_ns}
-
-
 def _plan(image: Image, task: Task, settings: Settings) -> Planned:
     data, header = with_axes(image, settings.axes)
     if settings.dtype is None and suffix(task.output) in PICTURE:
         settings = replace(settings, dtype=header.dtype)
     plan = make_plan(data, replace(settings, axes=header.axes))
-    provenance = plan.record() | {"source": _signature(task.source)}
+    provenance = plan.record() | {"source": signature(task.source)}
     return Planned(data, plan, replace(header, dtype=plan.dtype, provenance=provenance))
 
 
@@ -55,12 +47,9 @@ def denoise_file(
     task: Task, settings: Settings, *, overwrite: bool = False, stream: Stream = denoise_chunks
 ) -> Job[None]:
     """Every image in the source is streamed, so neither file has to fit in memory."""
-    # The source is closed before the result is renamed, since that may replace it.
-    with ExitStack() as writing, open_images(task.source) as images:
+    with open_images(task.source) as images:
         parts = [_plan(image, task, settings) for image in images]
-        headers = [part.result for part in parts]
-        writers = writing.enter_context(create_images(task.output, headers, overwrite))
-        done, total = 0, sum(math.prod(header.shape) for header in headers)
-        for (data, plan, header), write in zip(parts, writers, strict=True):
-            yield from part_of(stream(plan, data, write), done, math.prod(header.shape), total)
-            done += math.prod(header.shape)
+        sizes = [math.prod(part.result.shape) for part in parts]
+        with create_images(task.output, [part.result for part in parts], overwrite) as writers:
+            for i, ((data, plan, _), write) in enumerate(zip(parts, writers, strict=True)):
+                yield from part_of(stream(plan, data, write), sum(sizes[:i]), sizes[i], sum(sizes))

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
 from napari_prdenoise.batch.convert import Stream, denoise_file, is_finished
-from napari_prdenoise.batch.tasks import Task
-from napari_prdenoise.files.formats import DAMAGE
+from napari_prdenoise.batch.tasks import Task, signature
+from napari_prdenoise.files.formats import companions
 from napari_prdenoise.inference.casting import result_dtype
 from napari_prdenoise.inference.chunks import denoise_chunks
 from napari_prdenoise.inference.devices import choose_device
@@ -20,14 +21,8 @@ from napari_prdenoise.settings import Settings
 class Report:
     written: list[Task] = field(default_factory=list)
     finished_before: list[Task] = field(default_factory=list)
+    companions: list[Task] = field(default_factory=list)
     failed: dict[Task, str] = field(default_factory=dict)
-
-
-def _weight(task: Task) -> int:
-    """File size stands in for work, so that the time left is known without opening any file."""
-    if task.source.is_dir():
-        return 1 + sum(path.stat().st_size for path in task.source.rglob("*"))
-    return 1 + (task.source.stat().st_size if task.source.exists() else 0)
 
 
 def denoise_files(
@@ -42,21 +37,26 @@ def denoise_files(
     result_dtype(np.dtype("uint8"), settings.dtype)
     settings = replace(settings, model=load_model(settings.model))
     sources = {task.source.resolve() for task in tasks}
-    weights = [_weight(task) for task in tasks] if len(tasks) > 1 else [1]
+    # File size stands in for work, so that the time left is known without opening any file.
+    weights = [1 + signature(task.source)["bytes"] for task in tasks]
     report, done, total = Report(), 0, sum(weights)
+    covered: set[Path] = set()
     for task, weight in zip(tasks, weights, strict=True):
         try:
-            if task.output.resolve() in sources and not overwrite:
+            if task.output.resolve() in sources:
                 raise ValueError(f"{task.output} is an input. Choose another output.")
-            if not overwrite and is_finished(task, settings):
+            if task.source.resolve() in covered:
+                report.companions.append(task)
+            elif not overwrite and is_finished(task, settings):
                 report.finished_before.append(task)
+                covered |= companions(task.source)
             else:
                 job = denoise_file(task, settings, overwrite=overwrite, stream=stream)
                 yield from part_of(job, done, weight, total, task.source.name)
                 report.written.append(task)
-                done += weight
-                continue
-        except (*DAMAGE, MemoryError) as error:
-            report.failed[task] = str(error)
+                covered |= companions(task.source)
+                done, weight = done + weight, 0
+        except Exception as error:
+            report.failed[task] = str(error) or type(error).__name__
         total -= weight
     return report

@@ -4,14 +4,26 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import PIL.Image
 
 from napari_prdenoise.files.formats import PICTURE, SUFFIXES, ZARR, open_images
+
+OTHER_FORMATS = {*PIL.Image.registered_extensions(), ".czi", ".ims", ".lif", ".mrc", ".nd2", ".npy"}
 
 
 @dataclass(frozen=True)
 class Task:
     source: Path
     output: Path
+
+
+def signature(path: Path) -> dict[str, Any]:
+    """Enough about a file or a store to tell later whether it has changed."""
+    files = [p.stat() for p in (path.rglob("*") if path.is_dir() else [path]) if p.is_file()]
+    size, modified = sum(f.st_size for f in files), max((f.st_mtime_ns for f in files), default=0)
+    return {"name": path.name, "bytes": size, "modified": modified}
 
 
 def is_folder(path: Path) -> bool:
@@ -59,8 +71,12 @@ def list_tasks(
     if output.suffix.lower() in SUFFIXES and not is_folder(output):
         if len(inputs) > 1 or is_folder(inputs[0]):
             raise ValueError(f"Several images cannot go into {output.name}. Name a folder instead.")
+        if kind and not output.name.lower().endswith(kind):
+            raise ValueError(
+                f"{output.name} is not named as {kind}. Leave out the format, or rename it."
+            )
         return [Task(inputs[0], output)], []
-    if output.is_file() or (output.suffix[1:].isalpha() and not output.exists()):
+    if output.is_file() or (output.suffix.lower() in OTHER_FORMATS and not output.exists()):
         raise ValueError(
             f"{output.name} is neither a folder nor named as a .tif, .zarr, .png or .jpg file."
         )

@@ -9,7 +9,7 @@ from napari_prdenoise.atomic import atomic_path
 from napari_prdenoise.files.image import Header, Image, Write
 from napari_prdenoise.files.omezarr import create_omezarr, read_omezarr
 from napari_prdenoise.files.pictures import create_picture, read_picture
-from napari_prdenoise.files.tiff_reader import TiffArray, read_tiff, stored_header
+from napari_prdenoise.files.tiff_reader import TiffArray, linked_files, read_tiff, stored_header
 from napari_prdenoise.files.tiff_writer import create_tiff
 
 TIFF, PICTURE, ZARR = (".tif", ".tiff", ".btf", ".tf8"), (".png", ".jpg", ".jpeg"), (".zarr",)
@@ -44,6 +44,11 @@ def open_images(path: Path) -> Iterator[list[Image]]:
         for data, _ in images:
             if isinstance(data, TiffArray):
                 data.close()
+
+
+def companions(path: Path) -> set[Path]:
+    """The files whose images are read along with this one's."""
+    return linked_files(path) if suffix(path) in TIFF else set()
 
 
 def header_as_stored(path: Path) -> Header | None:

@@ -1,4 +1,4 @@
-"""OME-Zarr: versions 0.4 and 0.5 are read, and 0.5 is written, with a pyramid."""
+"""OME-Zarr: versions up to 0.5 are read, and 0.5 is written, with a pyramid."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -11,8 +11,17 @@ import zarr
 from zarr.codecs import BloscCodec
 
 from napari_prdenoise.files import units
-from napari_prdenoise.files.image import PROVENANCE_KEY, Header, Image, Step, Write, name_axes
+from napari_prdenoise.files.image import (
+    PROVENANCE_KEY,
+    Header,
+    Image,
+    Step,
+    Write,
+    in_file_order,
+    name_axes,
+)
 from napari_prdenoise.files.pyramid import SMALLEST_SIDE, halve
+from napari_prdenoise.inference.axes import resolve_axes
 
 CHUNK = 512
 MOST_LEVELS = 10  # Bands start on multiples of CHUNK rows, so they halve exactly nine times.
@@ -42,11 +51,13 @@ def _read_image(group: zarr.Group) -> Image:
     ome = _ome(group)
     pyramid = ome["multiscales"][0]
     data: Any = group[pyramid["datasets"][0]["path"]]
+    # Before version 0.4, axes were bare names, and before 0.3 always these five.
+    entries = [a if isinstance(a, dict) else {"name": a} for a in pyramid.get("axes", "tczyx")]
     typed = {"time": "T", "channel": "C"}
     axes = "".join(
-        typed.get(axis.get("type"))
+        typed.get(axis.get("type", ""))
         or (name if (name := axis["name"].upper()) in AXIS_TYPES else "Q")
-        for axis in pyramid["axes"]
+        for axis in entries
     )
     own, shared = (
         x.get("coordinateTransformations", []) for x in (pyramid["datasets"][0], pyramid)
@@ -56,7 +67,7 @@ def _read_image(group: zarr.Group) -> Image:
     origin = origin + _transform(shared, "translation", 0) + np.zeros(len(axes))
     steps = {
         letter: step
-        for letter, axis, size in zip(axes, pyramid["axes"], scale.tolist(), strict=True)
+        for letter, axis, size in zip(axes, entries, scale.tolist(), strict=True)
         if letter in "TZYX" and (step := Step(size, units.symbol(axis.get("unit")))) != Step(1)
     }
     channels = ome.get("omero", {}).get("channels", [])
@@ -81,9 +92,10 @@ def _read_image(group: zarr.Group) -> Image:
 
 
 def read_omezarr(path: Path) -> list[Image]:
-    images = [
-        _read_image(group) for group in _image_groups(zarr.open_group(path.resolve(), mode="r"))
-    ]
+    root = zarr.open(path.resolve(), mode="r")
+    if isinstance(root, zarr.Array):
+        return [in_file_order(root, Header(root.shape, root.dtype, resolve_axes(root, None)))]
+    images = [_read_image(group) for group in _image_groups(root)]
     if not images:
         raise ValueError("it holds no OME-Zarr image")
     return images

@@ -1,6 +1,8 @@
 """Calibration and names in the three dialects of TIFF: ImageJ, OME and tifffile's own."""
 
 import json
+import statistics
+from itertools import pairwise
 from typing import Any
 from xml.etree import ElementTree
 
@@ -62,6 +64,14 @@ def _read_imagej(info: Fields, page: tifffile.TiffPage) -> Fields:
     }
 
 
+def _plane_interval(pixels: ElementTree.Element) -> Step | None:
+    """The usual time between frames, where a file has only each plane's own time."""
+    planes = pixels.findall("{*}Plane[@DeltaT][@TheZ='0'][@TheC='0']")
+    times = sorted(float(plane.attrib["DeltaT"]) for plane in planes)
+    interval = statistics.median(b - a for a, b in pairwise(times)) if len(times) > 1 else 0
+    return Step(interval, planes[0].get("DeltaTUnit", "s")) if interval > 0 else None
+
+
 def _read_ome(xml: str, index: int) -> Fields:
     image = ElementTree.fromstring(xml).findall("{*}Image")[index]
     pixels, channels = image.findall("{*}Pixels")[0], image.findall(".//{*}Channel")
@@ -72,6 +82,8 @@ def _read_ome(xml: str, index: int) -> Fields:
         for letter, key in OME_STEPS.items()
         if float(pixels.get(key, 0)) > 0
     }
+    if "T" not in steps and (interval := _plane_interval(pixels)):
+        steps["T"] = interval
     names = tuple(channel.get("Name", "") for channel in channels)
     kept = {key: [channel.get(key) for channel in channels] for key in OME_CHANNEL_KEPT}
     return {

@@ -3,6 +3,7 @@
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
@@ -11,6 +12,7 @@ import zarr
 from napari_prdenoise.files.image import Header, Image, file_order
 from napari_prdenoise.files.palettes import apply_palette, is_display_table
 from napari_prdenoise.files.tiff_metadata import read_fields
+from napari_prdenoise.inference.axes import guess_axes
 
 RGB = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
 ALPHA = (tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA)
@@ -56,13 +58,10 @@ def _stored_axes(tiff: tifffile.TiffFile, index: int) -> str:
     """A series' axes in the file's order, with S only for what really is colour or alpha."""
     series = tiff.series[index]
     page, axes = series.keyframe, series.axes.replace("I", "Q")
-    # Unless told otherwise, tifffile stores any stack of three or four planes as planar RGB.
-    if (
-        series.kind == "shaped"
-        and "SYX" in axes
-        and "axes" not in (tiff.shaped_metadata or ())[index]
-    ):
-        return axes.replace("S", "Q")
+    bare = series.kind == "shaped" and "axes" not in (tiff.shaped_metadata or ())[index]
+    # tifffile stores a bare array of three or four planes as planar RGB.
+    if bare and ("SYX" in axes or "S" not in axes):
+        return guess_axes(series.shape)
     colours = 3 if page.photometric in RGB else 1
     alpha = sum(extra in ALPHA for extra in page.extrasamples[:1])
     if page.samplesperpixel == colours + alpha:
@@ -76,12 +75,13 @@ def _check_complete(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries) ->
     if series.dataoffset is not None and not series.is_multifile:
         complete = series.dataoffset + series.nbytes <= tiff.filehandle.size
     else:
-        last = series[-1]
-        complete = last is not None and (
-            last.dataoffsets[-1] + last.databytecounts[-1] <= last.parent.filehandle.size
+        complete = all(
+            page is not None
+            and page.dataoffsets[-1] + page.databytecounts[-1] <= page.parent.filehandle.size
+            for page in series
         )
     if not complete or (declared and series.kind == "generic"):
-        raise OSError("it ends before its last plane")
+        raise OSError("some of its planes are cut short or missing")
 
 
 def _ends_properly(tiff: tifffile.TiffFile) -> bool:
@@ -103,7 +103,9 @@ def _read_series(path: Path, tiff: tifffile.TiffFile, index: int) -> Image:
         table = np.repeat(np.arange(255, -1, -1, dtype=np.uint8)[:, None], 3, 1)
     if page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None:
         table = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
-        if not is_display_table(table):
+        # In an ImageJ stack or calibrated image, the numbers are measurements whatever the table.
+        measured = tiff.is_imagej and (len(axes) > 2 or "X" in fields["steps"])
+        if not (measured or is_display_table(table)):
             data, table = apply_palette(series.asarray(), table), None
             axes += "S" * (data.ndim - len(axes))
     if table is not None and len(table) == 256:
@@ -115,6 +117,13 @@ def stored_header(path: Path) -> Header:
     with tifffile.TiffFile(path) as tiff:
         series = tiff.series[0]
         return Header(series.shape, series.dtype, _stored_axes(tiff, 0), **read_fields(tiff, 0))
+
+
+def linked_files(path: Path) -> set[Path]:
+    """The files that an OME-TIFF's images are spread over."""
+    with tifffile.TiffFile(path) as tiff:
+        links = ElementTree.fromstring(tiff.ome_metadata or "<OME/>").findall(".//{*}UUID")
+    return {(path.parent / link.get("FileName", path.name)).resolve() for link in links}
 
 
 def read_tiff(path: Path) -> list[Image]:

@@ -41,7 +41,9 @@ def _fastest_precision(where: torch.device) -> torch.dtype:
         return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
     if where.type == "mps":
         return torch.float16
-    native = torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+    native = torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get(
+        "avx512_bf16"
+    )
     return torch.bfloat16 if native else torch.float32
 
 

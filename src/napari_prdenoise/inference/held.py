@@ -90,17 +90,19 @@ def _between_counts(planes: np.ndarray, lone: np.ndarray, ground: np.ndarray) ->
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def find_held(planes: np.ndarray) -> np.ndarray:
+def find_held(planes: np.ndarray, flat_patches: bool = True) -> np.ndarray:
     """A mask of the pixels to hold, for float planes of shape (n, Y, X)."""
     held = ~np.isfinite(planes)
     if min(planes.shape[1:]) < 3:
-        return held | _flat(planes)
+        return held | (flat_patches and _flat(planes))
     padded = np.pad(planes, ((0, 0), (1, 1), (1, 1)), mode="reflect")
     high, low = _neighbours(padded, np.maximum), _neighbours(padded, np.minimum)
     spread = high - low
     beyond = np.maximum(planes - high, low - planes)
     level = spread == 0
     held |= _confirm_outliers(planes, (beyond > OUTLIER * spread) & ~level)
+    if not flat_patches:
+        return held
     flat = _flat(planes)
     if flat.any() and (lone := level & (planes > high)).any():
         flat &= ~_between_counts(planes, lone, low)

@@ -9,8 +9,14 @@ import torch
 import torch.nn.functional as F
 
 from napari_prdenoise.inference.devices import Device
+from napari_prdenoise.inference.fusing import fuse
 from napari_prdenoise.models import Variant
 from napari_prdenoise.networks.fusion import FusionNetwork
+
+ONEDNN = torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2")
+# glibc returns freed blocks to the system, and faults them in again for every layer, until it
+# has seen a larger block freed. This is the largest that it learns from.
+np.empty(2**25 - 2**16, np.uint8)
 
 # torch uses every core for one batch, so batches from several threads would only compete.
 _lock = threading.Lock()
@@ -23,6 +29,8 @@ def _network(variant: Variant, device: Device) -> FusionNetwork:
     if device not in copies:
         network = copy.deepcopy(variant.network).requires_grad_(False)
         network.to(device.where, device.precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if device.where.type == "cpu" and device.precision != torch.float16 and ONEDNN:
+            fuse(network)
         copies[device] = network
     return copies[device]
 

@@ -90,3 +90,23 @@ def gain_terms(noisy: np.ndarray, clean: np.ndarray) -> np.ndarray:
     bins = sums - means * counts
     neighbours = ndimage.correlate(bins[1], [[[0, 1, 0], [1, 0, 1], [0, 1, 0]]], mode="constant")
     return (bins * neighbours).sum((2, 3))
+
+
+def misfit(noisy: np.ndarray, clean: np.ndarray) -> tuple[float, float]:
+    """How much of a matched pair's difference a warp, and a blur, of the reference would explain.
+
+    The first is a share of the variance, and the second a correlation. Noise in the reference
+    adds nothing to the first, and lowers the second.
+    """
+    difference, plane = (noisy - clean).mean(0), clean.mean(0)
+    slopes = np.gradient(ndimage.gaussian_filter(plane, 1, radius=2))
+    sharpening = plane - ndimage.gaussian_filter(plane, 1, radius=2)
+    places = np.indices(plane.shape, np.float32) / max(plane.shape)
+    terms = [slope * place for slope in slopes for place in (1, *places)]
+    table = np.stack([difference, sharpening, *terms])[:, ::2, ::2].reshape(8, -1).astype(float)
+    table = table[:, np.isfinite(table).all(0)]
+    products = table @ table.T
+    if not products[0, 0] * products[1, 1]:
+        return 0, 0
+    warp = np.linalg.lstsq(products[2:, 2:], products[2:, 0])[0] @ products[2:, 0]
+    return warp / products[0, 0], products[0, 1] / np.sqrt(products[0, 0] * products[1, 1])

@@ -21,7 +21,7 @@ from napari_prdenoise.quality.planes import Pair
 from napari_prdenoise.training.crops import crop_batches, hold_out
 from napari_prdenoise.training.loop import Clock, fit
 from napari_prdenoise.training.optimiser import Optimiser
-from napari_prdenoise.training.pairs import Patch, prepare, spread
+from napari_prdenoise.training.pairs import Misfit, Patch, prepare, spread
 
 # A smaller gain on the held-out region, in dB, is often a loss on other images.
 MARGIN = 0.15
@@ -91,10 +91,16 @@ def _gather(
 ) -> Job[tuple[list[Patch], list[str]]]:
     """A bounded sample of the pairs, so that preparing them takes a small share of the time."""
     count = int(np.clip(PATCHES_PER_SECOND * seconds, FEWEST_PATCHES, MOST_PATCHES))
-    names, patches, notes = spread(list(pairs), count), [], []
+    patches: list[Patch] = []
+    names, notes = spread(list(pairs), count), []
     for name in names:
         job = prepare(pairs[name], name, count // len(names))
-        found, note = yield from part_of(job, 0, 0, seconds, f"Matching {name}…")
+        try:
+            found, note = yield from part_of(job, 0, 0, seconds, f"Matching {name}…")
+        except Misfit as error:
+            if name == names[-1] and not patches:
+                raise
+            found, note = [], f"{error} The pair was left out."
         for patch in found:
             patches += [patch[i : i + channels] for i in range(0, len(patch.noisy), channels)]
         notes.append(note)

@@ -18,6 +18,11 @@ from napari_prdenoise.training import alignment
 SIDE, SMALLEST_SIDE = 512, 48
 # Of the noise variance in a pair, the reference may hold this much: about 1.5 times the RMS.
 NOISIER = 0.69
+MOST_WARP, MOST_BLUR = 0.15, 0.4
+
+
+class Misfit(ValueError):
+    """A true pair that would do harm. Among others, it is left out rather than refused."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,7 @@ def _read(pair: Pair, region: Region) -> tuple[Patch, np.ndarray]:
         planes = without_alpha(to_planes(np.asarray(image[region]), pair.axes))
         planes = np.array(planes.reshape(planes.shape[-3:]), np.float64, order="C")
         # The network never sees a noisy image's flat patches, but a reference's are good targets.
-        planes[~np.isfinite(planes) if halves else find_held(planes)] = np.nan
+        planes[find_held(planes, flat_patches=not halves)] = np.nan
         planes -= np.fmin.reduce(planes, axis=None)
         spans.append(np.nan_to_num(np.fmax.reduce(planes, axis=None)) or 1)
         halves.append((planes / spans[-1]).astype(np.float32))
@@ -88,6 +93,15 @@ def _check_noise(patches: list[Patch], name: str) -> None:
         )
     if 0.5 + (clean - noisy) / (2 * difference) > NOISIER:
         raise ValueError(f"{name}: the reference is noisier than the noisy image. Swap the two.")
+
+
+def _check_geometry(patches: list[Patch], name: str) -> None:
+    """A model would learn to blur in order to match such a reference, and score well for it."""
+    warp, blur = np.median([alignment.misfit(p.noisy, p.clean) for p in spread(patches, 3)], 0)
+    if warp > MOST_WARP:
+        raise Misfit(f"{name}: the reference is rotated, scaled or warped. Register it first.")
+    if blur > MOST_BLUR:
+        raise Misfit(f"{name}: the reference is blurred. Use one with the same focus.")
 
 
 def _describe(name: str, shift: np.ndarray, gain: float) -> str:
@@ -148,4 +162,5 @@ def prepare(pair: Pair, name: str, count: int) -> Job[tuple[list[Patch], str]]:
     if not matched:
         raise ValueError(f"{name} has too little structure to match. Use a field with more in it.")
     _check_noise(matched, name)
+    _check_geometry(matched, name)
     return matched, _describe(name, usual, float(np.median(gains)))

@@ -8,15 +8,11 @@ from qtpy.QtCore import QTimer
 
 from napari_prdenoise.samples import PARTNER_KEY
 from napari_prdenoise.widgets import drawings, parts
-from napari_prdenoise.widgets.layers import RECORD_KEY, levels
+from napari_prdenoise.widgets.layers import levels, source_id
 from napari_prdenoise.widgets.metrics import MetricsPanel, Subjects
 from napari_prdenoise.widgets.views import FLIP_KEY, VIEWS, Flip, View
 
 NO_VIEW = "Layers as they are"
-
-
-def _source_id(layer: Image) -> str | None:
-    return layer.metadata.get(RECORD_KEY, {}).get("source_id")
 
 
 def _form(layer: Image) -> tuple[Any, ...]:
@@ -69,25 +65,25 @@ class CompareWidget(parts.Dock):
     def _choose_latest(self) -> None:
         layers = parts.image_layers(self._viewer)
         if layers:
-            self.result.value = ([layer for layer in layers if _source_id(layer)] or layers)[-1]
+            self.result.value = ([layer for layer in layers if source_id(layer)] or layers)[-1]
             self._choose_source()
 
     def _choose_source(self) -> None:
         layers = parts.image_layers(self._viewer)
         if self.result.value is None:
             return
-        for source in (x for x in layers if str(x.unique_id) == _source_id(self.result.value)):
+        for source in (x for x in layers if str(x.unique_id) == source_id(self.result.value)):
             if source is not self.noisy.value or not self.reference.value:
                 partner = source.metadata.get(PARTNER_KEY)
                 self.reference.value = next((x for x in layers if x.name == partner), False)
             self.noisy.value = source
 
     def _layers_changed(self, event: Any) -> None:
-        if parts.HELPER_KEY in event.value.metadata:
+        if parts.is_helper(event.value):
             return
         self.reset_choices()
-        if event.type == "inserted" and _source_id(event.value):
-            self._choose_latest()
+        if event.type == "inserted" and source_id(event.value):
+            self.result.value = event.value
         if isinstance(event.value, Shapes):
             self.metrics.follow_drawing()
             if self.view.value == "Side by side" and event.type == "inserted":
@@ -104,7 +100,7 @@ class CompareWidget(parts.Dock):
         siblings = [
             layer
             for layer in parts.image_layers(self._viewer)
-            if _source_id(layer) == str(noisy.unique_id) and _form(layer) == _form(noisy)
+            if source_id(layer) == str(noisy.unique_id) and _form(layer) == _form(noisy)
         ]
         return Subjects(
             noisy, [result, *(x for x in siblings if x not in (result, reference))], reference

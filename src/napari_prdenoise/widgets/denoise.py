@@ -13,7 +13,7 @@ from napari_prdenoise.settings import Settings
 from napari_prdenoise.widgets import denoise_jobs, parts, tuning_jobs
 from napari_prdenoise.widgets.background import Background
 from napari_prdenoise.widgets.denoise_jobs import SAME_DTYPE, Result
-from napari_prdenoise.widgets.layers import RECORD_KEY, Source, derive, shows_through
+from napari_prdenoise.widgets.layers import RECORD_KEY, Source, add_result, derive
 from napari_prdenoise.widgets.preview import Preview
 from napari_prdenoise.widgets.tuning_jobs import Tuned
 
@@ -28,6 +28,7 @@ class DenoiseWidget(parts.Dock):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self._running: list[Hashable] = []  # The unique_id of each layer that the job reads.
+        self._last_selected: list[Hashable] = []
 
         self.layer = ComboBox(label="Layer", choices=self._layer_choices)
         self.model = ComboBox(label="Model", choices=lambda _: model_names())
@@ -60,6 +61,7 @@ class DenoiseWidget(parts.Dock):
 
         self.preview = Preview(self._viewer)
         self.preview.noted.connect(self._note)
+        self.preview.ended.connect(self._end_preview)
         self._device_job = Background()
         self._device_job.succeeded.connect(self._show_device)
         self._device_job.failed.connect(self._show_device)
@@ -83,7 +85,7 @@ class DenoiseWidget(parts.Dock):
         """Denoise the chosen layers in the background."""
         layers, settings = self._chosen(), self._settings()
         if not layers:
-            self._note("Select one or more image layers in the layer list.")
+            self._note("Select one or more noisy layers in the layer list.")
             return
         if self.reference.value and len(layers) > 1:
             self._note("A clean reference goes with one layer. For several pairs, use Fine-tune.")
@@ -133,7 +135,11 @@ class DenoiseWidget(parts.Dock):
         return [("None", False), *((x.name, x) for x in parts.image_layers(self._viewer))]
 
     def _selected(self) -> list[Image]:
-        return [x for x in parts.image_layers(self._viewer) if x in self._viewer.layers.selection]
+        """Without results, since few want them denoised again."""
+        selected = (
+            x for x in parts.image_layers(self._viewer) if x in self._viewer.layers.selection
+        )
+        return [layer for layer in selected if RECORD_KEY not in layer.metadata]
 
     def _chosen(self) -> list[Image]:
         if self.layer.value == SELECTED:
@@ -144,13 +150,16 @@ class DenoiseWidget(parts.Dock):
         return [x for x in parts.image_layers(self._viewer) if RECORD_KEY in x.metadata]
 
     def _follow_selection(self, _: Any = None) -> None:
-        """Selecting a result leaves the choice alone, since few want it denoised again."""
         self.layer.reset_choices()
-        selected = [layer for layer in self._selected() if RECORD_KEY not in layer.metadata]
-        if selected:
-            self.layer.value = selected[0] if len(self._selected()) == 1 else SELECTED
+        selected = self._selected()
+        # Adding a preview or a view selects the same layers afresh, which is no new choice.
+        if selected and (ids := [layer.unique_id for layer in selected]) != self._last_selected:
+            self._last_selected = ids
+            self.layer.value = selected[0] if len(selected) == 1 else SELECTED
 
-    def _layers_changed(self, _: Any) -> None:
+    def _layers_changed(self, event: Any) -> None:
+        if event.type == "removed" and event.value is self.preview.source:
+            self._end_preview()
         if set(self._running) - {layer.unique_id for layer in self._viewer.layers}:
             self.progress.cancel()
         self.layer.reset_choices()
@@ -166,6 +175,9 @@ class DenoiseWidget(parts.Dock):
     def _update_preview(self) -> None:
         layers = self._chosen() if self.live.value else []
         self.preview.show(layers[-1] if layers else None, self._settings())
+
+    def _end_preview(self) -> None:
+        self.live.value = False
 
     def _finished(self, outcome: list[Result] | tuple[list[Result], Tuned] | Path) -> None:
         if isinstance(outcome, Path):
@@ -186,9 +198,7 @@ class DenoiseWidget(parts.Dock):
             source = layers[unique_id]
             metadata = source.metadata | {RECORD_KEY: record | {"source_id": str(unique_id)}}
             result = derive(source, levels, name=f"{source.name} denoised", metadata=metadata)
-            self._viewer.add_layer(result)
-            if shows_through(source):
-                source.visible = False
+            add_result(self._viewer, result, source)
         seconds = sum(record["seconds"] for _, record in outcome)
         self._note(f"Done in {seconds:.2f} s ({record['variant']} network, axes {record['axes']}).")
 

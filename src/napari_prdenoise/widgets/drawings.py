@@ -5,14 +5,14 @@ import numpy as np
 from napari.layers import Image, Shapes
 
 from napari_prdenoise.inference.regions import Region
-from napari_prdenoise.widgets.parts import HELPER_KEY
+from napari_prdenoise.widgets.parts import is_helper
 from napari_prdenoise.widgets.view_region import shown_axes
 
 AREAS, LINES = ("rectangle", "ellipse", "polygon"), ("line", "path")
 
 
 def shapes_layers(viewer: napari.Viewer) -> list[Shapes]:
-    return [x for x in viewer.layers if isinstance(x, Shapes) and HELPER_KEY not in x.metadata]
+    return [x for x in viewer.layers if isinstance(x, Shapes) and not is_helper(x)]
 
 
 def _outline(viewer: napari.Viewer, shapes: Shapes, index: int, image: Image) -> np.ndarray:

@@ -23,6 +23,7 @@ class FineTuneWidget(parts.Dock):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self._pairs: list[tuple[Image, Image]] = []
+        self._layer_count = 0
         self._stop_flag = threading.Event()
         self._losses: list[tuple[float, float]] = []
         self._scores: list[tuple[float, float]] = []
@@ -69,8 +70,6 @@ class FineTuneWidget(parts.Dock):
         self.progress.job.busy_changed.connect(self._update)
         self._follow(self._viewer.layers.events.inserted, self._update)
         self._follow(self._viewer.layers.events.removed, self._update)
-        if len(layers := parts.image_layers(self._viewer)) > 1:
-            self.noisy.value, self.clean.value = layers[-1], layers[-2]
         self._update()
 
     def run(self) -> None:
@@ -122,6 +121,9 @@ class FineTuneWidget(parts.Dock):
         layers = parts.image_layers(self._viewer)
         self._pairs = [(a, b) for a, b in self._pairs if a in layers and b in layers]
         self.reset_choices()
+        if len(layers) > 1 and self._layer_count < 2:
+            self.noisy.value, self.clean.value = layers[-1], layers[-2]
+        self._layer_count = len(layers)
         self.pairs.visible = self.remove_button.enabled = bool(self._pairs)
         self.add_button.enabled = len(layers) > 1
         self.button.enabled = len(layers) > 1 and not self.progress.job.busy

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import napari
 from napari.layers import Image
 
 from napari_prdenoise.files import units
@@ -54,7 +55,14 @@ class Source:
             header = header_as_stored(self.path) if self.path else None
         except DAMAGE:
             return None  # The file has gone or changed, but the layer still has its pixels.
-        return header if header and header.shape == tuple(self.data.shape) else None
+        shape = tuple(self.data.shape)
+        if header is None or header.shape == shape:
+            return header
+        if header.axes[-2:] != "YX" or header.shape[-2:] != shape[-2:]:
+            return None
+        # A projection, or a stack of such files, still has the file's pixel size.
+        steps = {letter: step for letter, step in header.steps.items() if letter in "YX"}
+        return Header(shape, header.dtype, guess_axes(shape), steps=steps)
 
     def _labelled_axes(self) -> str:
         axes = "".join(LETTERS.get(label.lower(), UNKNOWN) for label in self.labels)
@@ -72,7 +80,9 @@ class Source:
         axes = resolve_axes(self.data, axes or next(fitting, None) or self._labelled_axes())
         header = filed or Header(shape, self.data.dtype, axes)
         own = {a: step for a, step in zip(axes, self.steps, strict=False) if step != Step(1)}
-        steps = header.steps | {a: step for a, step in own.items() if a in "TZYX"}
+        own = {a: step for a, step in own.items() if a in "TZYX"}
+        # A scale without units is often only for display, so the file's calibration outranks it.
+        steps = own | header.steps | {a: step for a, step in own.items() if step.unit}
         return replace(header, dtype=self.data.dtype, axes=axes, steps=steps)
 
 
@@ -95,3 +105,23 @@ def derive(source: Image, data: list[Any], **changes: Any) -> Image:
 def shows_through(layer: Image) -> bool:
     """Whether a layer's twin, laid on top of it, would blend with it and not cover it."""
     return layer.blending in ("additive", "minimum", "multiplicative") or layer.opacity < 1
+
+
+def source_id(layer: Image) -> str | None:
+    """The `unique_id` of the layer that this one is a result of."""
+    return layer.metadata.get(RECORD_KEY, {}).get("source_id")
+
+
+def add_result(viewer: napari.Viewer, result: Image, source: Image) -> None:
+    """Add a result so that it takes its source's place in the picture, and hides no channel."""
+    layers = viewer.layers
+    images = [layer for layer in layers if isinstance(layer, Image)]
+    if shows_through(source):
+        for layer in images:
+            if layer is source or source_id(layer) == str(source.unique_id):
+                layer.visible = False
+        layers.append(result)
+    else:
+        above = images[images.index(source) + 1 :]
+        channels = [layers.index(x) for x in above if x.visible and shows_through(x)]
+        layers.insert(min(channels, default=len(layers)), result)

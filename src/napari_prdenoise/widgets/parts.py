@@ -25,14 +25,19 @@ def unwrap(viewer: Any) -> napari.Viewer:
     return getattr(viewer, "__wrapped__", viewer)
 
 
+def is_helper(layer: Layer) -> bool:
+    """Whether a layer is one of our previews or views. A duplicate of one is the user's."""
+    return layer.metadata.get(HELPER_KEY) == str(layer.unique_id)
+
+
 def image_layers(viewer: napari.Viewer) -> list[Image]:
     """The user's images, without our previews and views."""
-    return [x for x in viewer.layers if isinstance(x, Image) and HELPER_KEY not in x.metadata]
+    return [x for x in viewer.layers if isinstance(x, Image) and not is_helper(x)]
 
 
 def add_helper(viewer: napari.Viewer, layer: Layer, index: int) -> None:
     """Add a temporary layer, leaving the user's selection as it is."""
-    layer.metadata[HELPER_KEY] = True
+    layer.metadata[HELPER_KEY] = str(layer.unique_id)
     selected = list(viewer.layers.selection)
     viewer.layers.insert(index, layer)
     viewer.layers.selection = selected

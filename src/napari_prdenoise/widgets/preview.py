@@ -48,12 +48,13 @@ class Preview(QObject):
     """Keeps one layer, and updates it: adding and removing layers quickly can crash OpenGL."""
 
     noted = Signal(str)
+    ended = Signal()
 
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__()
         self._viewer = viewer
         self.layer: Image | None = None
-        self._source: Image | None = None
+        self.source: Image | None = None
         self._settings = Settings()
         self._plan: Plan | None = None
         self._queue: list[Region] = []
@@ -72,33 +73,39 @@ class Preview(QObject):
 
     def show(self, source: Image | None, settings: Settings) -> None:
         """Preview `source`, or with None, stop."""
-        if source is not self._source:
+        if source is not self.source:
             self._leave()
-            self._source = source
+            self.source = source
             for event, callback in self._events():
                 event.connect(callback)
         self._settings = settings
         self._changed()
 
     def _events(self) -> list[tuple[Any, Any]]:
-        if self._source is None:
+        if self.source is None:
             return []
-        viewer, own = self._viewer, self._source.events
+        viewer, own = self._viewer, self.source.events
         camera, dims = viewer.scene.camera.events, viewer.dims.events
         moves = [camera.center, camera.zoom, dims.point, dims.order, dims.ndisplay]
         moves += [viewer.canvas.events.size, own.scale, own.translate, own.rotate, own.affine]
-        events = [(event, self._moved) for event in moves] + [(own.data, self._changed)]
+        events: list[tuple[Any, Any]] = [(event, self._moved) for event in moves]
+        events += [(own.data, self._changed), (own.visible, self._visibility_changed)]
         return events + [(getattr(own, name), self._copy_look) for name in LOOK]
 
     def _leave(self) -> None:
         for event, callback in self._events():
             event.disconnect(callback)
-        if self._source is not None and self._hid_source:
-            self._source.visible = True
+        if self.source is not None and self._hid_source:
+            self.source.visible = True
         layer, self.layer, self._hid_source = self.layer, None, False
         if layer is not None:
             # This may be called while the layer list is busy removing the source.
             QTimer.singleShot(0, partial(discard, self._viewer, layer))
+
+    def _visibility_changed(self, _: Any) -> None:
+        """Whoever hides or reveals the source wants to see the layers as they are."""
+        if self.source is not None and self.source.visible == self._hid_source:
+            self.ended.emit()
 
     def _changed(self, _: Any = None) -> None:
         self._plan = None
@@ -109,11 +116,11 @@ class Preview(QObject):
         self._timer.start()
 
     def _request(self) -> None:
-        if self._source is None:
+        if self.source is None:
             return
         if self._viewer.dims.ndisplay != 2:
             return self._failed(ValueError("The preview needs the 2-D view."))
-        visible = visible_region(self._viewer, self._source)
+        visible = visible_region(self._viewer, self.source)
         first, full = middle(visible, FIRST_SIDE), middle(visible, LARGEST_SIDE)
         self._queue = [first, full] if size_of(full) > 1.5 * size_of(first) else [full]
         self.noted.emit(
@@ -123,13 +130,13 @@ class Preview(QObject):
             self._next()
 
     def _next(self) -> None:
-        if self._queue and self._source is not None:
-            source, shown = Source.of(self._source), shown_axes(self._viewer, self._source)
+        if self._queue and self.source is not None:
+            source, shown = Source.of(self.source), shown_axes(self._viewer, self.source)
             self._job.start(_preview(source, self._settings, self._plan, self._queue.pop(0), shown))
 
     def _answered(self, answer: Answer) -> None:
         self._plan, region, pixels = answer
-        source, layers = self._source, self._viewer.layers
+        source, layers = self.source, self._viewer.layers
         assert source is not None
         corner = [s.start for s in region[: source.ndim]]
         world = source.data_to_world(corner)
@@ -140,7 +147,8 @@ class Preview(QObject):
             )
             add_helper(self._viewer, self.layer, layers.index(source) + 1)
             self._hid_source = self._hid_source or (source.visible and shows_through(source))
-            source.visible &= not self._hid_source
+            if self._hid_source:
+                source.visible = False
         else:
             self.layer.data, self.layer.translate, self.layer.visible = pixels, translate, True
             self.layer.scale, self.layer.rotate = source.scale, source.rotate
@@ -154,4 +162,4 @@ class Preview(QObject):
 
     def _copy_look(self, _: Any) -> None:
         for name in LOOK if self.layer is not None else ():
-            setattr(self.layer, name, getattr(self._source, name))
+            setattr(self.layer, name, getattr(self.source, name))

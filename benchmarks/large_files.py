@@ -1,0 +1,56 @@
+"""Time and peak memory of the command on uint16 stacks. It needs 3 times their size on disk.
+
+python benchmarks/large_files.py FOLDER [0.4.tif 0.4.zarr 4.tif]
+"""
+
+import itertools
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import tifffile
+from skimage import data
+
+import napari_prdenoise as prd
+
+SIDE = 1024
+PLANES = np.random.default_rng(0).poisson(np.tile(data.camera(), (24, 2, 2)) + 5.0).astype("u2")
+
+
+def in_memory_rate():
+    prd.denoise(PLANES[:2])
+    start = time.perf_counter()
+    prd.denoise(PLANES)
+    return PLANES.size / (time.perf_counter() - start)
+
+
+def convert(folder, gigabytes, suffix):
+    count = round(gigabytes * 1e9 / PLANES[0].nbytes)
+    source, output = folder / "in.tif", folder / f"out{suffix}"
+    planes = itertools.islice(itertools.cycle(PLANES), count)
+    tifffile.imwrite(source, planes, shape=(count, SIDE, SIDE), dtype="u2", bigtiff=True)
+    command = [Path(sys.executable).with_name("prdenoise"), "denoise", source, "-o", output]
+    start, peak = time.perf_counter(), 0
+    with psutil.Popen(command, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.05)
+    seconds = time.perf_counter() - start
+    assert output.exists()
+    return seconds, count * SIDE**2 / seconds, peak
+
+
+rate = in_memory_rate()
+print(f"in memory: {rate / 1e6:.2f} Mpx/s")
+for case in sys.argv[2:] or ["0.4.tif", "0.4.zarr", "4.tif"]:
+    size, dot, kind = case.rpartition(".")
+    with tempfile.TemporaryDirectory(dir=sys.argv[1]) as folder:
+        seconds, own, peak = convert(Path(folder), float(size), dot + kind)
+    print(
+        f"{size} GB to {kind}: {seconds:.0f} s, {own / rate:.0%} of that, {peak / 1e9:.2f} GB",
+        flush=True,
+    )

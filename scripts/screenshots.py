@@ -1,0 +1,56 @@
+"""Takes the manual's screenshots, in both themes.
+
+python scripts/screenshots.py FOLDER
+"""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import napari
+import numpy as np
+from PIL import Image
+from qtpy.QtTest import QTest
+
+FOLDER = Path(sys.argv[1])
+viewer = napari.Viewer()
+viewer.window.resize(1366, 768)
+
+
+def dock(name):
+    viewer.window.remove_dock_widget("all")
+    return viewer.window.add_plugin_dock_widget("napari-prdenoise", name)[1]
+
+
+def shoot(name, busy):
+    QTest.qWait(300)
+    while busy():
+        QTest.qWait(50)
+    for theme in ("light", "dark"):
+        viewer.theme = theme
+        QTest.qWait(400)
+        picture = Image.fromarray(viewer.window.screenshot(flash=False)[..., :3])
+        picture.save(FOLDER / f"{name}-{theme}.jpg", quality=80)
+
+
+viewer.open_sample("napari-prdenoise", "camera")
+denoise = dock("Denoise")
+denoise.run()
+shoot("denoise", lambda: denoise.progress.job.busy)
+
+compare = dock("Compare")
+for view in ("Side by side", "Curtain", "Flip", "Residual"):
+    compare.view.value = view
+    shoot(view.lower().replace(" ", "-"), lambda: compare.metrics.busy)
+
+with tempfile.TemporaryDirectory() as os.environ["PRDENOISE_MODELS"]:
+    tuning = dock("Fine-tune")
+    clean = viewer.layers["camera (clean)"]
+    y, x = np.indices(clean.data.shape)
+    hum = np.random.default_rng(0).normal(clean.data + 20 * np.sin(0.9 * x + 0.4 * y), 8)
+    tuning.noisy.value = viewer.add_image(hum, name="simulated interference")
+    tuning.clean.value, tuning.seconds.value = clean, 10
+    tuning.run()
+    shoot("fine-tune", lambda: tuning.progress.job.busy)
+viewer.close()
