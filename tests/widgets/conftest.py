@@ -5,6 +5,7 @@ from qtpy.QtCore import QThreadPool
 
 from napari_prdenoise.inference import engine
 from napari_prdenoise.widgets import parts
+from napari_prdenoise.widgets.dock import Dock
 
 
 @pytest.fixture
@@ -13,7 +14,7 @@ def viewer(make_napari_viewer, qtbot):
     viewer.window.resize(1366, 768)
     yield viewer
     for widget in list(viewer.window.dock_widgets.values()):
-        if isinstance(widget, parts.Dock):
+        if isinstance(widget, Dock):
             viewer.window.remove_dock_widget(widget.native)
     qtbot.waitUntil(lambda: not QThreadPool.globalInstance().activeThreadCount(), timeout=20_000)
     qtbot.wait(20)

@@ -154,7 +154,7 @@ def test_saving_keeps_the_files_calibration_unless_the_layer_has_its_own(
             layer.scale, layer.units = (1, 50, 50), ("pixel", "nm", "nm")
 
 
-@pytest.mark.parametrize("action", ["cancel", "delete", "undock", "close"])
+@pytest.mark.parametrize("action", ["cancel", "delete", "undock"])
 def test_stopping_a_run_leaves_nothing_behind(viewer, widget, gate, qtbot, action):
     viewer.add_image(noisy_blobs((6, 600, 600)))
     widget.button.native.click()
@@ -171,7 +171,6 @@ def test_stopping_a_run_leaves_nothing_behind(viewer, widget, gate, qtbot, actio
         "cancel": widget.progress.cancel_button.native.click,
         "delete": viewer.layers.pop,
         "undock": lambda: viewer.window.remove_dock_widget(widget.native),
-        "close": viewer.layers.clear,  # What Viewer.close does first.
     }[action]()
     gate.open.set()
     workers_end(qtbot)
@@ -244,26 +243,36 @@ from napari_prdenoise.widgets.demo import open_demo
 viewer = open_demo()
 [widget] = viewer.window.dock_widgets.values()
 
+steps = []
+
 def close_mid_run(_):
     print(viewer.layers[-1].name)
     viewer.add_image(np.broadcast_to(viewer.layers[1].data, (500, 512, 512)))
-    widget.progress.job.progressed.connect(lambda _: (viewer.close(), QApplication.quit()))
+    widget.progress.job.progressed.connect(lambda step: (steps or CLOSE, steps.append(step)))
     widget.run()
 
 widget.progress.job.succeeded.connect(close_mid_run)
-napari.run()
-print("idle:", QThreadPool.globalInstance().waitForDone(10_000))
+app, pool = QApplication.instance(), QThreadPool.globalInstance()
+app.setQuitOnLastWindowClosed(False)
+timer = QTimer(interval=20, timeout=lambda: steps and not pool.activeThreadCount() and app.quit())
+timer.start()
+app.exec()
+print("stopped early:", steps[-1].done < steps[-1].total / 10)
 """
 
 
-def test_the_demo_loads_torch_in_the_background_and_closes_cleanly_mid_run():
+@pytest.mark.parametrize("close", ["viewer.close()", "viewer.window._qt_window.close()"])
+def test_the_demo_loads_torch_in_the_background_and_closes_cleanly_mid_run(close):
     done = subprocess.run(
-        [sys.executable, "-c", REAL_APP], capture_output=True, text=True, timeout=120
+        [sys.executable, "-c", REAL_APP.replace("CLOSE", close)],
+        capture_output=True,
+        text=True,
+        timeout=60,
     )
     assert done.returncode == 0, done.stderr
-    assert "Traceback" not in done.stderr
+    assert "Error" not in done.stderr and "Traceback" not in done.stderr
     assert done.stdout.splitlines() == [
         "torch in main thread: False",
         "camera (simulated noise) denoised",
-        "idle: True",
+        "stopped early: True",
     ]

@@ -40,10 +40,12 @@ class Background(QObject):
     busy_changed = Signal(bool)
     _reported = Signal(object, str, object)
 
-    def __init__(self) -> None:
+    def __init__(self, owner: QObject) -> None:
+        """The job is abandoned if `owner` is destroyed, as when its window is closed."""
         super().__init__()
         self._cancel: threading.Event | None = None
         self._reported.connect(self._deliver)
+        owner.destroyed.connect(self._abandon)
         if app := QCoreApplication.instance():
             app.aboutToQuit.connect(self.cancel)
 
@@ -61,10 +63,14 @@ class Background(QObject):
         self.busy_changed.emit(True)
 
     def cancel(self) -> None:
+        if self.busy:
+            self._abandon()
+            self.busy_changed.emit(False)
+
+    def _abandon(self) -> None:
         if self._cancel is not None:
             self._cancel.set()
             self._cancel = None
-            self.busy_changed.emit(False)
 
     def _run(self, job: Job[Any], cancel: threading.Event) -> None:
         def report(step: Progress) -> None:

@@ -8,6 +8,8 @@ from qtpy.QtCore import QTimer
 
 from napari_prdenoise.samples import PARTNER_KEY
 from napari_prdenoise.widgets import drawings, parts
+from napari_prdenoise.widgets.dock import Dock
+from napari_prdenoise.widgets.helper_layers import image_layers, is_helper
 from napari_prdenoise.widgets.layers import levels, source_id
 from napari_prdenoise.widgets.metrics import MetricsPanel, Subjects
 from napari_prdenoise.widgets.views import FLIP_KEY, VIEWS, Flip, View
@@ -19,7 +21,7 @@ def _form(layer: Image) -> tuple[Any, ...]:
     return tuple(levels(layer)[0].shape), layer.rgb
 
 
-class CompareWidget(parts.Dock):
+class CompareWidget(Dock):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self.active_view: View | None = None
@@ -60,16 +62,16 @@ class CompareWidget(parts.Dock):
         self._sync()
 
     def _choices(self, _: Any = None) -> list[tuple[str, Image]]:
-        return [(layer.name, layer) for layer in parts.image_layers(self._viewer)]
+        return [(layer.name, layer) for layer in image_layers(self._viewer)]
 
     def _choose_latest(self) -> None:
-        layers = parts.image_layers(self._viewer)
+        layers = image_layers(self._viewer)
         if layers:
             self.result.value = ([layer for layer in layers if source_id(layer)] or layers)[-1]
             self._choose_source()
 
     def _choose_source(self) -> None:
-        layers = parts.image_layers(self._viewer)
+        layers = image_layers(self._viewer)
         if self.result.value is None:
             return
         for source in (x for x in layers if str(x.unique_id) == source_id(self.result.value)):
@@ -79,7 +81,7 @@ class CompareWidget(parts.Dock):
             self.noisy.value = source
 
     def _layers_changed(self, event: Any) -> None:
-        if parts.is_helper(event.value):
+        if is_helper(event.value):
             return
         self.reset_choices()
         if event.type == "inserted" and source_id(event.value):
@@ -99,7 +101,7 @@ class CompareWidget(parts.Dock):
                 raise ValueError(f"{other.name} and {noisy.name} differ in shape. Choose another.")
         siblings = [
             layer
-            for layer in parts.image_layers(self._viewer)
+            for layer in image_layers(self._viewer)
             if source_id(layer) == str(noisy.unique_id) and _form(layer) == _form(noisy)
         ]
         return Subjects(

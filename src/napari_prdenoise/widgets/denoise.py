@@ -13,6 +13,9 @@ from napari_prdenoise.settings import Settings
 from napari_prdenoise.widgets import denoise_jobs, parts, tuning_jobs
 from napari_prdenoise.widgets.background import Background
 from napari_prdenoise.widgets.denoise_jobs import SAME_DTYPE, Result
+from napari_prdenoise.widgets.dock import Dock, offer_model
+from napari_prdenoise.widgets.helper_layers import image_layers
+from napari_prdenoise.widgets.job_bar import JobBar
 from napari_prdenoise.widgets.layers import RECORD_KEY, Source, add_result, derive
 from napari_prdenoise.widgets.preview import Preview
 from napari_prdenoise.widgets.tuning_jobs import Tuned
@@ -24,7 +27,7 @@ MEMORY_SHARE = 0.5
 SAVE_FORMATS = {"TIFF": "tif", "OME-TIFF": "ome.tif", "OME-Zarr": "ome.zarr"}
 
 
-class DenoiseWidget(parts.Dock):
+class DenoiseWidget(Dock):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self._running: list[Hashable] = []  # The unique_id of each layer that the job reads.
@@ -48,7 +51,7 @@ class DenoiseWidget(parts.Dock):
             "Save the selected or latest result with its axes and calibration."
         )
         self.device_label = parts.text_label()
-        self.progress = parts.JobBar()
+        self.progress = JobBar()
 
         main = parts.form(self.layer, self.model, self.strength)
         self.extend(
@@ -59,10 +62,10 @@ class DenoiseWidget(parts.Dock):
         self.native.layout().insertWidget(2, self.advanced)
         self.native.layout().addStretch()
 
-        self.preview = Preview(self._viewer)
+        self.preview = Preview(self._viewer, self.native)
         self.preview.noted.connect(self._note)
         self.preview.ended.connect(self._end_preview)
-        self._device_job = Background()
+        self._device_job = Background(self.native)
         self._device_job.succeeded.connect(self._show_device)
         self._device_job.failed.connect(self._show_device)
         self.progress.job.succeeded.connect(self._finished)
@@ -128,17 +131,15 @@ class DenoiseWidget(parts.Dock):
         return Settings(self.model.value, axes, self.strength.value, dtype, self.device.value)
 
     def _layer_choices(self, _: Any = None) -> list[tuple[str, Any]]:
-        layers = parts.image_layers(self._viewer)
+        layers = image_layers(self._viewer)
         return [(x.name, x) for x in layers] + [(SELECTED, SELECTED)] * (len(layers) > 1)
 
     def _reference_choices(self, _: Any) -> list[tuple[str, Any]]:
-        return [("None", False), *((x.name, x) for x in parts.image_layers(self._viewer))]
+        return [("None", False), *((x.name, x) for x in image_layers(self._viewer))]
 
     def _selected(self) -> list[Image]:
         """Without results, since few want them denoised again."""
-        selected = (
-            x for x in parts.image_layers(self._viewer) if x in self._viewer.layers.selection
-        )
+        selected = (x for x in image_layers(self._viewer) if x in self._viewer.layers.selection)
         return [layer for layer in selected if RECORD_KEY not in layer.metadata]
 
     def _chosen(self) -> list[Image]:
@@ -147,7 +148,7 @@ class DenoiseWidget(parts.Dock):
         return [] if self.layer.value is None else [self.layer.value]
 
     def _results(self) -> list[Image]:
-        return [x for x in parts.image_layers(self._viewer) if RECORD_KEY in x.metadata]
+        return [x for x in image_layers(self._viewer) if RECORD_KEY in x.metadata]
 
     def _follow_selection(self, _: Any = None) -> None:
         self.layer.reset_choices()
@@ -168,7 +169,7 @@ class DenoiseWidget(parts.Dock):
 
     def _update_buttons(self) -> None:
         idle = not self.progress.job.busy
-        self.button.enabled = idle and bool(parts.image_layers(self._viewer))
+        self.button.enabled = idle and bool(image_layers(self._viewer))
         self.save_button.enabled = idle
         self.save_button.visible = bool(self._results())
 
@@ -189,7 +190,7 @@ class DenoiseWidget(parts.Dock):
             self._add_results(results)
             self.reference.value = False
             if tuned.improved and not tuned.unsaved:
-                parts.offer_model(self._viewer, tuned.model.name)
+                offer_model(self._viewer, tuned.model.name)
             self._note(f"{tuned.model.report}\n{tuned.unsaved}".strip())
 
     def _add_results(self, outcome: list[Result]) -> None:

@@ -61,7 +61,7 @@ def _denoise_layer(source: Source, plan: "Plan", store: Path | None) -> Job[list
         return pyramid(result, plan.axes) if source.multiscale else [result]
     header = replace(source.header(plan.axes), dtype=plan.dtype, provenance=plan.record())
     data, header = in_file_order(source.data, header)
-    with create_images(store, [header], overwrite=True) as [write]:
+    with create_images(store, [header], overwrite=False) as [write]:
         yield from denoise_chunks(replace(plan, axes=header.axes), data, write)
     return [
         level.transpose(np.argsort(file_order(plan.axes)).tolist()) for level in read_levels(store)
@@ -93,7 +93,8 @@ def save_layer(source: Source, path: Path) -> Job[Path]:
     provenance = {k: v for k, v in source.record.items() if k not in ("source_file", "source_id")}
     data, header = in_file_order(source.data, replace(source.header(), provenance=provenance))
     done = 0
-    with create_images(path, [header], overwrite=True) as [write]:
+    # The dialog asks before a file is replaced, but not before a folder such as an OME-Zarr is.
+    with create_images(path, [header], overwrite=path.is_file()) as [write]:
         for chunk in regions.chunks(header.shape, header.axes):
             write(chunk, np.asarray(data[chunk]))
             done += regions.size_of(chunk)

@@ -5,7 +5,7 @@ import numpy as np
 from napari.layers import Image, Shapes
 
 from napari_prdenoise.inference.regions import Region
-from napari_prdenoise.widgets.parts import is_helper
+from napari_prdenoise.widgets.helper_layers import is_helper
 from napari_prdenoise.widgets.view_region import shown_axes
 
 AREAS, LINES = ("rectangle", "ellipse", "polygon"), ("line", "path")

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Hashable
 from typing import Any
 
 from magicgui.widgets import ComboBox, LineEdit, PushButton, Select, SpinBox
@@ -11,6 +12,9 @@ from napari_prdenoise.catalogue import model_names
 from napari_prdenoise.jobs import Progress
 from napari_prdenoise.settings import Settings
 from napari_prdenoise.widgets import drawings, parts, tuning_jobs
+from napari_prdenoise.widgets.dock import Dock, offer_model
+from napari_prdenoise.widgets.helper_layers import image_layers
+from napari_prdenoise.widgets.job_bar import JobBar
 from napari_prdenoise.widgets.layers import Source
 from napari_prdenoise.widgets.plots import COLOURS, plot_widget
 from napari_prdenoise.widgets.saved_models import FORMAT, SavedModels
@@ -19,11 +23,12 @@ from napari_prdenoise.widgets.tuning_jobs import LayerPair, Tuned
 SMOOTHING = 0.05
 
 
-class FineTuneWidget(parts.Dock):
+class FineTuneWidget(Dock):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self._pairs: list[tuple[Image, Image]] = []
         self._layer_count = 0
+        self._running: set[Hashable] = set()
         self._stop_flag = threading.Event()
         self._losses: list[tuple[float, float]] = []
         self._scores: list[tuple[float, float]] = []
@@ -42,8 +47,8 @@ class FineTuneWidget(parts.Dock):
         self.model_name = LineEdit(label="Name")
         self.model_name.native.setPlaceholderText("after the noisy layer")
         self.button = PushButton(text="Fine-tune")
-        self.progress = parts.JobBar(stop=self._request_stop)
-        self.saved = SavedModels(lambda name: parts.offer_model(self._viewer, name))
+        self.progress = JobBar(stop=self._request_stop)
+        self.saved = SavedModels(lambda name: offer_model(self._viewer, name))
         self.extend([
             parts.form(self.noisy, self.clean),
             parts.row(self.add_button, self.remove_button),
@@ -74,8 +79,9 @@ class FineTuneWidget(parts.Dock):
 
     def run(self) -> None:
         """Train on the listed pairs, or if there are none, on the two layers chosen."""
-        pairs = []
-        for noisy, clean in self._pairs or [(self.noisy.value, self.clean.value)]:
+        pairs, chosen = [], self._pairs or [(self.noisy.value, self.clean.value)]
+        self._running = {layer.unique_id for pair in chosen for layer in pair}
+        for noisy, clean in chosen:
             outlines = (
                 drawings.areas(self._viewer, self.region.value, noisy) if self.region.value else []
             )
@@ -99,7 +105,7 @@ class FineTuneWidget(parts.Dock):
             self.saved.model.value = name
 
     def _layer_choices(self, _: Any) -> list[tuple[str, Image]]:
-        return [(layer.name, layer) for layer in parts.image_layers(self._viewer)]
+        return [(layer.name, layer) for layer in image_layers(self._viewer)]
 
     def _region_choices(self, _: Any) -> list[tuple[str, Any]]:
         return [("Everything", False), *((x.name, x) for x in drawings.shapes_layers(self._viewer))]
@@ -118,7 +124,7 @@ class FineTuneWidget(parts.Dock):
         self._update()
 
     def _update(self, _: Any = None) -> None:
-        layers = parts.image_layers(self._viewer)
+        layers = image_layers(self._viewer)
         self._pairs = [(a, b) for a, b in self._pairs if a in layers and b in layers]
         self.reset_choices()
         if len(layers) > 1 and self._layer_count < 2:
@@ -127,7 +133,7 @@ class FineTuneWidget(parts.Dock):
         self.pairs.visible = self.remove_button.enabled = bool(self._pairs)
         self.add_button.enabled = len(layers) > 1
         self.button.enabled = len(layers) > 1 and not self.progress.job.busy
-        if not layers:
+        if not self._running <= {layer.unique_id for layer in layers}:
             self.progress.cancel()
 
     def _request_stop(self) -> None:
@@ -164,7 +170,7 @@ class FineTuneWidget(parts.Dock):
                 model.save(path, overwrite=True)
                 lines[0] = f"Wrote {path}"
         elif tuned.improved:
-            parts.offer_model(self._viewer, model.name)
+            offer_model(self._viewer, model.name)
             lines.insert(0, f"Saved as {model.name}, which Denoise now offers.")
         self.progress.status.value = "\n".join(lines)
 

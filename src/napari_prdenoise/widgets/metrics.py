@@ -14,6 +14,7 @@ from napari_prdenoise.files.tables import write_csv
 from napari_prdenoise.quality.report import Report
 from napari_prdenoise.widgets import drawings, metrics_jobs, parts
 from napari_prdenoise.widgets.background import Background
+from napari_prdenoise.widgets.job_bar import JobBar
 from napari_prdenoise.widgets.layers import Source
 from napari_prdenoise.widgets.metrics_jobs import Request, Scope
 from napari_prdenoise.widgets.report_view import ReportView
@@ -41,7 +42,7 @@ class MetricsPanel(Container):
         self.report: Report | None = None
 
         self.scope = ComboBox(label="Measure", choices=[(scope.value, scope) for scope in Scope])
-        self.progress = parts.JobBar()
+        self.progress = JobBar()
         self.csv_button = PushButton(text="Export CSV…")
         self.png_button = PushButton(text="Before/after PNG…", tooltip="Of what is in view.")
         self.view = ReportView()
@@ -56,7 +57,7 @@ class MetricsPanel(Container):
         self._timer.setSingleShot(True)
         self._timer.setInterval(SETTLE_MS)
         self._timer.timeout.connect(self._measure)
-        self._export = Background()
+        self._export = Background(self.native)
         self._export.succeeded.connect(self._exported)
         self._export.failed.connect(self.progress.show_failure)
         self.progress.job.succeeded.connect(self._show)

@@ -13,8 +13,8 @@ from napari_prdenoise.jobs import Job
 from napari_prdenoise.settings import Settings
 from napari_prdenoise.widgets.background import Background
 from napari_prdenoise.widgets.denoise_jobs import plan_layer
+from napari_prdenoise.widgets.helper_layers import add_helper, discard
 from napari_prdenoise.widgets.layers import Source, derive, shows_through
-from napari_prdenoise.widgets.parts import add_helper, discard
 from napari_prdenoise.widgets.view_region import middle, shown_axes, visible_region
 
 if TYPE_CHECKING:
@@ -50,8 +50,8 @@ class Preview(QObject):
     noted = Signal(str)
     ended = Signal()
 
-    def __init__(self, viewer: napari.Viewer) -> None:
-        super().__init__()
+    def __init__(self, viewer: napari.Viewer, parent: QObject) -> None:
+        super().__init__(parent)
         self._viewer = viewer
         self.layer: Image | None = None
         self.source: Image | None = None
@@ -59,7 +59,7 @@ class Preview(QObject):
         self._plan: Plan | None = None
         self._queue: list[Region] = []
         self._hid_source = False
-        self._job = Background()
+        self._job = Background(self)
         self._job.succeeded.connect(self._answered)
         self._job.failed.connect(self._failed)
         self._timer = QTimer(self)

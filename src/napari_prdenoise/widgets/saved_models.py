@@ -8,6 +8,7 @@ from qtpy.QtWidgets import QFileDialog, QInputDialog, QMessageBox
 
 from napari_prdenoise import catalogue
 from napari_prdenoise.widgets import parts, tuning_jobs
+from napari_prdenoise.widgets.job_bar import JobBar
 
 FORMAT = {"Model": catalogue.SUFFIX[1:]}
 
@@ -20,7 +21,7 @@ class SavedModels(Container):
         self.margins = (0, 0, 0, 0)
         self._changed = changed
         self.model = ComboBox(choices=lambda _: list(catalogue.saved_models()))
-        self.progress = parts.JobBar()
+        self.progress = JobBar()
         self.progress.job.succeeded.connect(self._done)
         actions = {
             "Rename…": self._rename,

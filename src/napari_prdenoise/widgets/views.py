@@ -11,8 +11,8 @@ from napari.utils.colormaps import Colormap
 from napari.utils.key_bindings import coerce_keybinding
 
 from napari_prdenoise.widgets.combined import combine_layers
+from napari_prdenoise.widgets.helper_layers import add_helper, discard
 from napari_prdenoise.widgets.layers import derive, levels
-from napari_prdenoise.widgets.parts import add_helper, discard
 from napari_prdenoise.widgets.view_region import current_plane, middle, shown_axes
 
 FLIP_KEY = "B"

@@ -1,0 +1,49 @@
+"""What the three widgets have in common."""
+
+from collections.abc import Callable
+from typing import Any
+
+import napari
+from magicgui.widgets import Container
+
+from napari_prdenoise.widgets.opengl import guard_against_mesa_crash
+
+
+def unwrap(viewer: Any) -> napari.Viewer:
+    """Plugins are handed a proxy, whose layers fail `is` tests."""
+    return getattr(viewer, "__wrapped__", viewer)
+
+
+class Dock(Container):
+    """A widget that follows the viewer while it is docked, and stops when it is removed."""
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__(labels=False)
+        guard_against_mesa_crash()
+        self._viewer = unwrap(viewer)
+        self._connections: list[tuple[Any, Callable[..., Any]]] = []
+        self.native_parent_changed.connect(self._parent_changed)
+
+    def offer_model(self, name: str | None) -> None:
+        """The saved models have changed."""
+
+    def _follow(self, event: Any, callback: Callable[..., Any]) -> None:
+        event.connect(callback)
+        self._connections.append((event, callback))
+
+    def _parent_changed(self) -> None:
+        docked = self.native.parent() is not None
+        for event, callback in self._connections:
+            (event.connect if docked else event.disconnect)(callback)
+        if not docked:
+            self._stop()
+
+    def _stop(self) -> None:
+        raise NotImplementedError
+
+
+def offer_model(viewer: napari.Viewer, name: str | None) -> None:
+    """Tell each of our docks that the saved models have changed, and which one is new."""
+    for widget in viewer.window.dock_widgets.values():
+        if isinstance(widget, Dock):
+            widget.offer_model(name)
