@@ -17,8 +17,8 @@ from skimage import data
 
 import napari_prdenoise as prd
 
-SIDE = 1024
-PLANES = np.random.default_rng(0).poisson(np.tile(data.camera(), (24, 2, 2)) + 5.0).astype("u2")
+SIDE = 512
+PLANES = np.random.default_rng(0).poisson(np.tile(data.camera(), (96, 1, 1)) + 5.0).astype("u2")
 
 
 def in_memory_rate():

@@ -14,7 +14,7 @@ from napari_prdenoise.inference.devices import Device, choose_device
 from napari_prdenoise.models import Model, Variant, load_model
 from napari_prdenoise.settings import Settings
 
-DEFAULT_TILE = {"cpu": 768, "mps": 1024, "cuda": 2048}
+DEFAULT_TILE = {"cpu": 512, "mps": 1024, "cuda": 1536}
 
 
 @dataclass(frozen=True)

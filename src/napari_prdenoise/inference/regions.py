@@ -70,7 +70,7 @@ def tile_steps(shape: Sequence[int], axes: str, side: int, grid: int) -> list[in
     """Steps for tiles of about equal size, none wider than `side`."""
     sizes = (shape[axes.index(letter)] for letter in "YX")
     height, width = (round_up(size / math.ceil(size / side), grid) for size in sizes)
-    return batch_steps(shape, axes, height, width, side**2 // 2)
+    return batch_steps(shape, axes, height, width, side**2)
 
 
 def chunk_steps(shape: tuple[int, ...], axes: str) -> list[int]:
