@@ -122,7 +122,7 @@ class Preview(QObject):
             return self._failed(ValueError("The preview needs the 2-D view."))
         visible = visible_region(self._viewer, self.source)
         first, full = middle(visible, FIRST_SIDE), middle(visible, LARGEST_SIDE)
-        self._queue = [first, full] if size_of(full) > 1.5 * size_of(first) else [full]
+        self._queue = [first, full] if size_of(full) > 1.1 * size_of(first) else [full]
         self.noted.emit(
             "" if full == visible else "The preview covers the middle; zoom in for more."
         )
