@@ -1,4 +1,4 @@
-"""Takes the manual's screenshots, in both themes.
+"""Takes the manual's screenshots.
 
 python scripts/screenshots.py FOLDER
 """
@@ -23,11 +23,11 @@ def dock(name):
     return viewer.window.add_plugin_dock_widget("napari-prdenoise", name)[1]
 
 
-def shoot(name, busy):
+def shoot(name, busy, themes=("dark",)):
     QTest.qWait(300)
     while busy():
         QTest.qWait(50)
-    for theme in ("light", "dark"):
+    for theme in themes:
         viewer.theme = theme
         QTest.qWait(400)
         picture = Image.fromarray(viewer.window.screenshot(flash=False)[..., :3])
@@ -42,7 +42,7 @@ shoot("denoise", lambda: denoise.progress.job.busy)
 compare = dock("Compare")
 for view in ("Side by side", "Curtain", "Flip", "Residual"):
     compare.view.value = view
-    shoot(view.lower().replace(" ", "-"), lambda: compare.metrics.busy)
+    shoot(view.lower().replace(" ", "-"), lambda: compare.metrics.busy, ("light", "dark"))
 
 with tempfile.TemporaryDirectory() as os.environ["PRDENOISE_MODELS"]:
     tuning = dock("Fine-tune")

@@ -4,7 +4,7 @@ import torch
 from scenery import agreement, noisy_blobs, noisy_photo
 
 import napari_prdenoise as prd
-from napari_prdenoise.inference import devices, engine
+from napari_prdenoise.inference import devices, engine, runner
 
 
 @pytest.fixture
@@ -56,6 +56,8 @@ def test_a_missing_device_is_refused_with_the_reason(machine, hardware, device, 
 @pytest.mark.parametrize("image", [noisy_blobs((64, 64)) * 1e6, noisy_photo()[:64, :64]])
 @pytest.mark.parametrize("precision", [torch.float16, torch.bfloat16])
 def test_reduced_precision_matches_float32(monkeypatch, image, precision):
+    monkeypatch.setattr(runner, "ONEDNN", False)  # Its kernels need hardware for the precision.
+    monkeypatch.setattr(runner, "_prepared", {})
     results = []
     for dtype in (precision, torch.float32):
         monkeypatch.setattr(devices, "_fastest_precision", lambda _, dtype=dtype: dtype)

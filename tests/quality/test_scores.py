@@ -101,6 +101,11 @@ def test_bad_input_is_refused(reference, options, message):
         prd.measure(noisy_blobs(), reference, **options)
 
 
+def test_a_plane_too_large_for_memory_is_refused_at_once():
+    with pytest.raises(ValueError, match="Measure a part"):
+        prd.measure(*[da.zeros((200_000, 200_000))] * 2)
+
+
 @pytest.fixture
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -8,6 +8,7 @@ from qtpy.QtCore import QPoint, Qt
 from scenery import blobs, noisy_blobs, noisy_photo
 
 import napari_prdenoise as prd
+from napari_prdenoise.widgets import metrics_jobs
 from napari_prdenoise.widgets.compare import NO_VIEW, CompareWidget
 from napari_prdenoise.widgets.denoise import DenoiseWidget
 from napari_prdenoise.widgets.metrics_jobs import Scope
@@ -245,6 +246,16 @@ def test_exports_keep_names_as_text(viewer, dock, denoised, settle, answer, tmp_
     with PIL.Image.open(tmp_path / "a.png") as picture:
         steps = np.abs(np.diff(np.asarray(picture, float)[30:], axis=0))
     assert steps[:, :100].mean() > 1.5 * steps[:, -100:].mean()
+
+
+def test_a_very_large_plane_is_measured_in_its_middle(viewer, dock, denoised, settle, monkeypatch):
+    monkeypatch.setattr(metrics_jobs, "LARGEST_SIDE", 40)
+    clean = viewer.add_image(CLEAN[0])
+    denoised(STACK[0])
+    widget, window = dock(CompareWidget), np.s_[0, 28:68, 40:80]
+    expected = prd.measure(STACK[window], CLEAN[window]).psnr
+    assert settle(widget, reference=clean)["PSNR, dB"][0] == expected
+    assert "its middle" in widget.metrics.view.readings.value
 
 
 def test_layers_that_cannot_be_compared_say_why(viewer, dock, settle):

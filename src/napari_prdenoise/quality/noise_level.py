@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from napari_prdenoise.inference import regions
-from napari_prdenoise.inference.axes import to_planes, without_alpha
 from napari_prdenoise.inference.engine import denoise_region
 from napari_prdenoise.inference.plan import Plan, make_plan
 from napari_prdenoise.inference.regions import Region
 from napari_prdenoise.jobs import Job, Progress, drain
+from napari_prdenoise.quality.planes import read_planes
 from napari_prdenoise.settings import Settings
 
 SIDE, PATCHES, BINS = 512, 4, 16
@@ -97,10 +97,7 @@ def estimate(
                 slice(c.start + s.start, c.start + s.stop)
                 for c, s in zip(channel, part, strict=True)
             )
-            planes = without_alpha(to_planes(np.asarray(image[read], np.float64), axes))
-            patches.append(
-                _statistics(replace(plan, axes="SYX"), planes.reshape(planes.shape[-3:]))
-            )
+            patches.append(_statistics(replace(plan, axes="SYX"), read_planes(image, read, axes)))
             masks.append(mask is None or mask[part[axes.index("Y")], part[axes.index("X")]])
             yield Progress(i + len(patches) / PATCHES, len(channels))
         counted = None if mask is None else np.stack(masks)

@@ -9,7 +9,19 @@ import numpy as np
 
 from napari_prdenoise.inference import regions
 from napari_prdenoise.inference.axes import resolve_axes, to_planes, without_alpha
+from napari_prdenoise.inference.casting import fits_in_memory
 from napari_prdenoise.inference.regions import Region
+
+# Scoring a plane takes about this many float64 copies of it.
+COPIES = 12
+
+
+def read_planes(image: Any, region: Region, axes: str) -> np.ndarray:
+    """A float64 copy of one plane's region, of shape (samples, Y, X) and without alpha."""
+    if not fits_in_memory((COPIES, regions.size_of(region)), np.dtype(np.float64)):
+        raise ValueError("A plane this large cannot be measured in memory. Measure a part of it.")
+    planes = without_alpha(to_planes(np.asarray(image[region]), axes))
+    return np.array(planes.reshape(planes.shape[-3:]), np.float64, order="C")
 
 
 @dataclass(frozen=True)
@@ -44,16 +56,12 @@ class Pair:
         """
         sizes = zip(regions.shape_of(self.region), self.axes, strict=True)
         for region in regions.split(self.region, [n if a in "YXS" else 1 for n, a in sizes]):
-            a, b = (self._read(image, region) for image in (self.first, self.second))
+            a, b = (read_planes(image, region, self.axes) for image in (self.first, self.second))
             finite = (np.isfinite(a) & np.isfinite(b)).all(0)
             if not finite.all():
                 for plane in (a, b):
                     plane[:, ~finite] = plane[:, finite].mean() if finite.any() else 0
             yield a, b, finite if self.mask is None else finite & self.mask
-
-    def _read(self, image: Any, region: Region) -> np.ndarray:
-        planes = without_alpha(to_planes(np.asarray(image[region]), self.axes))
-        return np.array(planes.reshape(planes.shape[-3:]), np.float64, order="C")
 
 
 class Moments:

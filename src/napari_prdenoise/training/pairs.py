@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from napari_prdenoise.inference import regions
-from napari_prdenoise.inference.axes import to_planes, without_alpha
 from napari_prdenoise.inference.held import find_held
 from napari_prdenoise.inference.regions import Region
 from napari_prdenoise.jobs import Job, Progress
-from napari_prdenoise.quality.planes import Pair
+from napari_prdenoise.quality.planes import Pair, read_planes
 from napari_prdenoise.training import alignment
 
 SIDE, SMALLEST_SIDE = 512, 48
@@ -70,8 +69,7 @@ def _read(pair: Pair, region: Region) -> tuple[Patch, np.ndarray]:
     halves: list[np.ndarray] = []
     spans = []
     for image in (pair.first, pair.second):
-        planes = without_alpha(to_planes(np.asarray(image[region]), pair.axes))
-        planes = np.array(planes.reshape(planes.shape[-3:]), np.float64, order="C")
+        planes = read_planes(image, region, pair.axes)
         # The network never sees a noisy image's flat patches, but a reference's are good targets.
         planes[find_held(planes, flat_patches=not halves)] = np.nan
         planes -= np.fmin.reduce(planes, axis=None)

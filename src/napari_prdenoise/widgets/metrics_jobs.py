@@ -9,12 +9,15 @@ from scipy.ndimage import map_coordinates
 from skimage.draw import polygon2mask
 
 from napari_prdenoise.files.snapshot import write_snapshot
-from napari_prdenoise.inference.axes import to_planes, without_alpha
 from napari_prdenoise.inference.regions import Region, shape_of, size_of
 from napari_prdenoise.jobs import Job, Progress
+from napari_prdenoise.quality.planes import read_planes
 from napari_prdenoise.quality.report import Named, Report, assess
 from napari_prdenoise.widgets.drawings import bounding_region
 from napari_prdenoise.widgets.layers import Source
+from napari_prdenoise.widgets.view_region import middle
+
+LARGEST_SIDE = 4096
 
 
 class Scope(StrEnum):
@@ -46,11 +49,6 @@ class Request:
         return "".join(letters.get(axis, "Q") for axis in range(len(self.plane)))
 
 
-def _read(source: Source, region: Region, axes: str) -> np.ndarray:
-    planes = without_alpha(to_planes(np.asarray(source.data[region], np.float64), axes))
-    return planes.reshape(planes.shape[-3:])
-
-
 def _profile(request: Request, region: Region, outline: np.ndarray) -> Report:
     """Intensities one pixel apart, interpolated linearly; for RGB, the mean of the colours."""
     reach = np.append(0, np.linalg.norm(np.diff(outline, axis=0), axis=1).cumsum())
@@ -58,7 +56,7 @@ def _profile(request: Request, region: Region, outline: np.ndarray) -> Report:
     sources = [request.noisy, *request.results, *filter(None, [request.reference])]
     report = Report([source.name for source in sources], curve_labels=("Pixel", "Intensity"))
     for i, source in enumerate(sources):
-        plane = _read(source, region, request.axes()).mean(0)
+        plane = read_planes(source.data, region, request.axes()).mean(0)
         report.curves[i] = map_coordinates(plane, places, order=1, cval=np.nan).tolist()
     return report
 
@@ -77,8 +75,12 @@ def measure(request: Request) -> Job[Report]:
             raise ValueError("The region holds no pixel. Draw a larger one.")
     noisy, *results = (Named(s.name, s.data) for s in (request.noisy, *request.results))
     reference = request.reference.data if request.reference else None
-    part = None if request.scope == Scope.STACK else region
-    return (yield from assess(noisy, results, reference, axes, region=part, mask=mask))
+    cut = request.scope == Scope.PLANE and size_of(region) > 3 * LARGEST_SIDE**2
+    part = None if request.scope == Scope.STACK else middle(region, LARGEST_SIDE) if cut else region
+    report = yield from assess(noisy, results, reference, axes, region=part, mask=mask)
+    if cut:
+        report.readings.insert(0, "The plane is very large, so these figures are for its middle.")
+    return report
 
 
 def save_picture(request: Request, limits: list[float], path: Path) -> Job[Path]:
@@ -88,7 +90,7 @@ def save_picture(request: Request, limits: list[float], path: Path) -> Job[Path]
         raise ValueError("Nothing of the image is in view.")
     panes = []
     for source in (request.noisy, *request.results[:1]):
-        planes = _read(source, request.plane, request.axes())
+        planes = read_planes(source.data, middle(request.plane, LARGEST_SIDE), request.axes())
         panes.append((source.name, np.moveaxis(planes, 0, -1) if len(planes) == 3 else planes[0]))
     write_snapshot(path, panes, limits, overwrite=True)
     return path

@@ -9,6 +9,7 @@ INK = "#808080"
 
 def plot_widget(height: int, bottom: str = "", left: str = "") -> pg.PlotWidget:
     plot = pg.PlotWidget(background=None, enableMenu=False)
+    plot.setStyleSheet("background: transparent")
     plot.setFixedHeight(height)
     plot.setMouseEnabled(False, False)
     plot.hideButtons()
