@@ -22,13 +22,16 @@ class Planned(NamedTuple):
     result: Header
 
 
-def _plan(image: Image, task: Task, settings: Settings) -> Planned:
-    data, header = with_axes(image, settings.axes)
-    if settings.dtype is None and suffix(task.output) in PICTURE:
-        settings = replace(settings, dtype=header.dtype)
-    plan = make_plan(data, replace(settings, axes=header.axes))
-    provenance = plan.record() | {"source": signature(task.source)}
-    return Planned(data, plan, replace(header, dtype=plan.dtype, provenance=provenance))
+def _plan(images: list[Image], task: Task, settings: Settings) -> list[Planned]:
+    source, parts = signature(task.source), []
+    for image in images:
+        data, header = with_axes(image, settings.axes)
+        keeps_dtype = settings.dtype is None and suffix(task.output) in PICTURE
+        dtype = header.dtype if keeps_dtype else settings.dtype
+        plan = make_plan(data, replace(settings, axes=header.axes, dtype=dtype))
+        result = replace(header, dtype=plan.dtype, provenance=plan.record() | {"source": source})
+        parts.append(Planned(data, plan, result))
+    return parts
 
 
 def is_finished(task: Task, settings: Settings) -> bool:
@@ -39,7 +42,7 @@ def is_finished(task: Task, settings: Settings) -> bool:
     except ValueError:
         return False
     with open_images(task.source) as images:
-        wanted = [_plan(image, task, settings).result.provenance for image in images]
+        wanted = [part.result.provenance for part in _plan(images, task, settings)]
     return [r | {"device": None} for r in found] == [r | {"device": None} for r in wanted]
 
 
@@ -48,7 +51,7 @@ def denoise_file(
 ) -> Job[None]:
     """Every image in the source is streamed, so neither file has to fit in memory."""
     with open_images(task.source) as images:
-        parts = [_plan(image, task, settings) for image in images]
+        parts = _plan(images, task, settings)
         sizes = [math.prod(part.result.shape) for part in parts]
         with create_images(task.output, [part.result for part in parts], overwrite) as writers:
             for i, ((data, plan, _), write) in enumerate(zip(parts, writers, strict=True)):

@@ -10,7 +10,7 @@ import PIL.Image
 
 from napari_prdenoise.files.formats import PICTURE, SUFFIXES, ZARR, open_images
 
-OTHER_FORMATS = {*PIL.Image.registered_extensions(), ".czi", ".ims", ".lif", ".mrc", ".nd2", ".npy"}
+MICROSCOPE_FORMATS = {".czi", ".ims", ".lif", ".mrc", ".nd2", ".npy"}
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,11 @@ def walk(folder: Path, output: Path | None = None) -> Iterator[Path]:
                 yield from walk(path, output)
         else:
             yield path
+
+
+def _names_another_format(path: Path) -> bool:
+    kind = path.suffix.lower()
+    return bool(kind) and (kind in MICROSCOPE_FORMATS or kind in PIL.Image.registered_extensions())
 
 
 def _needs_tiff(picture: Path) -> bool:
@@ -76,7 +81,7 @@ def list_tasks(
                 f"{output.name} is not named as {kind}. Leave out the format, or rename it."
             )
         return [Task(inputs[0], output)], []
-    if output.is_file() or (output.suffix.lower() in OTHER_FORMATS and not output.exists()):
+    if output.is_file() or (not output.exists() and _names_another_format(output)):
         raise ValueError(
             f"{output.name} is neither a folder nor named as a .tif, .zarr, .png or .jpg file."
         )

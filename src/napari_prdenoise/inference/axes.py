@@ -53,6 +53,10 @@ def resolve_axes(image: Any, axes: str | None) -> str:
     return axes
 
 
+def is_rgb(image: Any, axes: str) -> bool:
+    return "S" in axes and image.shape[axes.index("S")] >= 3
+
+
 def to_planes(block: np.ndarray, axes: str) -> np.ndarray:
     """A view whose last three axes are samples (added if there are none), Y and X."""
     if "S" not in axes:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from napari_prdenoise.inference import regions
-from napari_prdenoise.inference.axes import to_planes
+from napari_prdenoise.inference.axes import is_rgb, to_planes
 
 BIN = 8
 # In a photograph, either the edges or the grain of neighbouring channels correlate this much.
@@ -35,7 +35,7 @@ def is_true_colour(image: Any, axes: str) -> bool:
 
     Those go through the gray network one channel at a time, so that nothing can leak.
     """
-    if "S" not in axes or image.shape[axes.index("S")] < 3:
+    if not is_rgb(image, axes):
         return False
     covariances, equal = np.zeros((2, 3, 3)), np.ones(3, bool)
     for region in regions.sample(image.shape, axes, side=192, count=9):

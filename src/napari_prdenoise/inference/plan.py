@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from napari_prdenoise.inference import held
-from napari_prdenoise.inference.axes import resolve_axes
+from napari_prdenoise.inference.axes import is_rgb, resolve_axes
 from napari_prdenoise.inference.casting import result_dtype
 from napari_prdenoise.inference.colour import is_true_colour
 from napari_prdenoise.inference.devices import Device, choose_device
@@ -54,7 +54,7 @@ def choose_variant(model: Model, image: Any, axes: str) -> Variant:
     gray, colour = model.variant(1), model.variant(3)
     if gray is not None:
         return colour if colour is not None and is_true_colour(image, axes) else gray
-    if colour is None or "S" not in axes or image.shape[axes.index("S")] < 3:
+    if colour is None or not is_rgb(image, axes):
         raise ValueError(
             f"'{model.name}' is a colour model, but the image is not RGB. Use a gray one."
         )

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from napari_prdenoise.inference.axes import is_rgb
 from napari_prdenoise.inference.regions import Region
 from napari_prdenoise.jobs import Job, part_of
 from napari_prdenoise.quality.planes import Pair
@@ -154,7 +155,7 @@ def assess(
             match = scores[0].exposure_differs if scores else None
             job = score(pair(image.data, reference), data_range, match)
             scores.append((yield from part_of(job, next(done), 1, steps)))
-        _add_scores(report, scores, "S" in axes and reference.shape[axes.index("S")] >= 3)
+        _add_scores(report, scores, is_rgb(reference, axes))
 
     if noisy and results:
         from napari_prdenoise.quality.noise_level import estimate

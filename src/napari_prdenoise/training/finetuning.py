@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from napari_prdenoise.catalogue import free_path
+from napari_prdenoise.inference.axes import is_rgb
 from napari_prdenoise.inference.devices import Device, choose_device
 from napari_prdenoise.inference.plan import choose_variant
 from napari_prdenoise.inference.runner import predict_noise
@@ -79,7 +80,7 @@ def _psnr(strips: list[Patch], variant: Variant | None, device: Device) -> float
 def _variant_for(model: Model, pairs: Sequence[Pair]) -> Variant:
     """Colour, if most of the pairs call for it and all of them allow it."""
     chosen = [choose_variant(model, pair.first, pair.axes) for pair in spread(pairs, 5)]
-    rgb = all("S" in p.axes and p.first.shape[p.axes.index("S")] >= 3 for p in pairs)
+    rgb = all(is_rgb(pair.first, pair.axes) for pair in pairs)
     variant = max(chosen, key=chosen.count) if rgb else model.variant(1)
     if variant is None:
         raise ValueError(f"'{model.name}' is a colour model, but not every pair is RGB.")

@@ -13,7 +13,7 @@ class Clock:
     """How far a run has come. The learning rate falls to zero as its time runs out."""
 
     budget: float
-    warm_up_steps: int = 100
+    warm_up_steps: int
     seconds: float = 0.0
     steps: int = 0
     pixels: int = 0

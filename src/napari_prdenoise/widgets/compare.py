@@ -4,7 +4,6 @@ from typing import Any
 
 from magicgui.widgets import ComboBox, PushButton
 from napari.layers import Image, Shapes
-from qtpy.QtCore import QTimer
 
 from napari_prdenoise.samples import PARTNER_KEY
 from napari_prdenoise.widgets import drawings, parts
@@ -28,11 +27,9 @@ class CompareWidget(Dock):
         self._state: tuple[Subjects | None, str] = None, NO_VIEW
         self._watched: list[tuple[Any, Any]] = []
 
-        self.noisy = ComboBox(label="Noisy", choices=self._choices)
-        self.result = ComboBox(label="Result", choices=self._choices)
-        self.reference = ComboBox(
-            label="Reference", choices=lambda _: [("None", False), *self._choices()]
-        )
+        self.noisy = ComboBox(label="Noisy", choices=self._image_choices)
+        self.result = ComboBox(label="Result", choices=self._image_choices)
+        self.reference = ComboBox(label="Reference", choices=self._reference_choices)
         self.reference.tooltip = "A cleaner image of the same scene, if you have one."
         self.view = ComboBox(label="View", choices=[NO_VIEW, *VIEWS])
         self.flip_button = PushButton(text=f"Flip ({FLIP_KEY})")
@@ -46,9 +43,7 @@ class CompareWidget(Dock):
         parts.take_spare_height(self.metrics)
 
         # Views add and remove layers, which must wait until the layer list's own events are over.
-        self._timer = QTimer(self.native)
-        self._timer.setSingleShot(True)
-        self._timer.timeout.connect(self._sync)
+        self._timer = parts.delayed(self.native, 0, self._sync)
         for choice in choices:
             choice.changed.connect(self._sync_soon)
         self.result.changed.connect(self._choose_source)
@@ -60,9 +55,6 @@ class CompareWidget(Dock):
             self._follow(event, self.metrics.follow_sliders)
         self._choose_latest()
         self._sync()
-
-    def _choices(self, _: Any = None) -> list[tuple[str, Image]]:
-        return [(layer.name, layer) for layer in image_layers(self._viewer)]
 
     def _choose_latest(self) -> None:
         layers = image_layers(self._viewer)
@@ -109,7 +101,7 @@ class CompareWidget(Dock):
         )
 
     def _sync_soon(self, _: Any = None) -> None:
-        self._timer.start(0)
+        self._timer.start()
 
     def _sync(self) -> None:
         try:

@@ -131,11 +131,8 @@ class DenoiseWidget(Dock):
         return Settings(self.model.value, axes, self.strength.value, dtype, self.device.value)
 
     def _layer_choices(self, _: Any = None) -> list[tuple[str, Any]]:
-        layers = image_layers(self._viewer)
-        return [(x.name, x) for x in layers] + [(SELECTED, SELECTED)] * (len(layers) > 1)
-
-    def _reference_choices(self, _: Any) -> list[tuple[str, Any]]:
-        return [("None", False), *((x.name, x) for x in image_layers(self._viewer))]
+        choices = self._image_choices()
+        return choices + [(SELECTED, SELECTED)] * (len(choices) > 1)
 
     def _selected(self) -> list[Image]:
         """Without results, since few want them denoised again."""

@@ -6,6 +6,7 @@ from typing import Any
 import napari
 from magicgui.widgets import Container
 
+from napari_prdenoise.widgets.helper_layers import image_layers
 from napari_prdenoise.widgets.opengl import guard_against_mesa_crash
 
 
@@ -26,6 +27,12 @@ class Dock(Container):
 
     def offer_model(self, name: str | None) -> None:
         """The saved models have changed."""
+
+    def _image_choices(self, _: Any = None) -> list[tuple[str, Any]]:
+        return [(layer.name, layer) for layer in image_layers(self._viewer)]
+
+    def _reference_choices(self, _: Any = None) -> list[tuple[str, Any]]:
+        return [("None", False), *self._image_choices()]
 
     def _follow(self, event: Any, callback: Callable[..., Any]) -> None:
         event.connect(callback)

@@ -33,8 +33,8 @@ class FineTuneWidget(Dock):
         self._losses: list[tuple[float, float]] = []
         self._scores: list[tuple[float, float]] = []
 
-        self.noisy = ComboBox(label="Noisy", choices=self._layer_choices)
-        self.clean = ComboBox(label="Clean", choices=self._layer_choices)
+        self.noisy = ComboBox(label="Noisy", choices=self._image_choices)
+        self.clean = ComboBox(label="Clean", choices=self._image_choices)
         self.clean.tooltip = "A longer exposure, an average, or just a second frame of the scene."
         self.add_button = PushButton(text="Add to list", tooltip="To train on several pairs.")
         self.remove_button = PushButton(text="Remove")
@@ -103,9 +103,6 @@ class FineTuneWidget(Dock):
         self.saved.model.reset_choices()
         if name is not None:
             self.saved.model.value = name
-
-    def _layer_choices(self, _: Any) -> list[tuple[str, Image]]:
-        return [(layer.name, layer) for layer in image_layers(self._viewer)]
 
     def _region_choices(self, _: Any) -> list[tuple[str, Any]]:
         return [("Everything", False), *((x.name, x) for x in drawings.shapes_layers(self._viewer))]

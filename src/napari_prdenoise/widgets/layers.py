@@ -86,16 +86,13 @@ class Source:
         return replace(header, dtype=self.data.dtype, axes=axes, steps=steps)
 
 
-def derived_state(source: Image, data: list[Any], **changes: Any) -> dict[str, Any]:
-    """Arguments for a layer of the levels `data` that lies on `source` and looks like it."""
+def derive(source: Image, data: list[Any], **changes: Any) -> Image:
+    """A layer of the levels `data` that lies on `source` and looks like it."""
+    multiscale = len(data) > 1
     state = source.as_layer_data_tuple()[1]
     state |= {"visible": True, "metadata": {}, "locked_data_level": None}
-    multiscale = len(data) > 1
-    return state | {"data": data if multiscale else data[0], "multiscale": multiscale} | changes
-
-
-def derive(source: Image, data: list[Any], **changes: Any) -> Image:
-    layer = Image(**derived_state(source, data, **changes))
+    state |= {"data": data if multiscale else data[0], "multiscale": multiscale}
+    layer = Image(**state | changes)
     if "contrast_limits" not in changes:
         layer.contrast_limits_range = source.contrast_limits_range
         layer.contrast_limits = source.contrast_limits

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import napari
 from magicgui.widgets import ComboBox, Container, PushButton
 from napari.layers import Image
-from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QFrame, QScrollArea
 
 from napari_prdenoise.files.tables import write_csv
@@ -53,10 +52,7 @@ class MetricsPanel(Container):
         scroll.setFrameShape(QFrame.Shape.NoFrame)
         self.native.layout().insertWidget(0, scroll, 1)
 
-        self._timer = QTimer(self.native)
-        self._timer.setSingleShot(True)
-        self._timer.setInterval(SETTLE_MS)
-        self._timer.timeout.connect(self._measure)
+        self._timer = parts.delayed(self.native, SETTLE_MS, self._measure)
         self._export = Background(self.native)
         self._export.succeeded.connect(self._exported)
         self._export.failed.connect(self.progress.show_failure)

@@ -42,7 +42,7 @@ class Request:
     def axes(self) -> str:
         """The whole stack goes by its own axes, and a plane by what is in the screen."""
         if self.scope == Scope.STACK:
-            return (self.results[0] if self.results else self.noisy).header().axes
+            return self.results[0].header().axes
         if len(self.shown) != 2:
             raise ValueError("Switch to the 2-D view, or measure the whole stack.")
         letters = dict(zip(self.shown, "YX", strict=True)) | {len(self.noisy.labels): "S"}
@@ -89,7 +89,7 @@ def save_picture(request: Request, limits: list[float], path: Path) -> Job[Path]
     if not size_of(request.plane):
         raise ValueError("Nothing of the image is in view.")
     panes = []
-    for source in (request.noisy, *request.results[:1]):
+    for source in (request.noisy, request.results[0]):
         planes = read_planes(source.data, middle(request.plane, LARGEST_SIDE), request.axes())
         panes.append((source.name, np.moveaxis(planes, 0, -1) if len(planes) == 3 else planes[0]))
     write_snapshot(path, panes, limits, overwrite=True)

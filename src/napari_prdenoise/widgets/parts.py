@@ -1,11 +1,12 @@
 """Small controls and dialogs."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from magicgui.widgets import Container, Label
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QObject, Qt, QTimer
 from qtpy.QtWidgets import QFileDialog, QSizePolicy
 from superqt import QCollapsible
 
@@ -45,6 +46,15 @@ def folded(title: str, content: Container) -> QCollapsible:
 def without_markup(text: str) -> str:
     """For notifications and message boxes, which render whatever looks like a tag."""
     return text.replace("<", "<\N{WORD JOINER}")
+
+
+def delayed(parent: QObject, milliseconds: int, callback: Callable[[], None]) -> QTimer:
+    """A timer that calls once, this long after it was last started."""
+    timer = QTimer(parent)
+    timer.setSingleShot(True)
+    timer.setInterval(milliseconds)
+    timer.timeout.connect(callback)
+    return timer
 
 
 def take_spare_height(widget: Container) -> None:

@@ -15,6 +15,7 @@ from napari_prdenoise.widgets.background import Background
 from napari_prdenoise.widgets.denoise_jobs import plan_layer
 from napari_prdenoise.widgets.helper_layers import add_helper, discard
 from napari_prdenoise.widgets.layers import Source, derive, shows_through
+from napari_prdenoise.widgets.parts import delayed
 from napari_prdenoise.widgets.view_region import middle, shown_axes, visible_region
 
 if TYPE_CHECKING:
@@ -62,10 +63,7 @@ class Preview(QObject):
         self._job = Background(self)
         self._job.succeeded.connect(self._answered)
         self._job.failed.connect(self._failed)
-        self._timer = QTimer(self)
-        self._timer.setSingleShot(True)
-        self._timer.setInterval(SETTLE_MS)
-        self._timer.timeout.connect(self._request)
+        self._timer = delayed(self, SETTLE_MS, self._request)
 
     @property
     def busy(self) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from napari.layers import Image
 
 from napari_prdenoise.inference.regions import Region
+from napari_prdenoise.widgets.layers import levels
 
 
 def shown_axes(viewer: napari.Viewer, layer: Image) -> list[int]:
@@ -17,7 +18,7 @@ def shown_axes(viewer: napari.Viewer, layer: Image) -> list[int]:
 
 
 def _region(viewer: napari.Viewer, layer: Image, points: np.ndarray | None) -> Region:
-    shape = (layer.data[0] if layer.multiscale else layer.data).shape
+    shape = levels(layer)[0].shape
     here = layer.world_to_data(viewer.dims.point)
     region = [slice(0, size) for size in shape]
     shown = shown_axes(viewer, layer)
