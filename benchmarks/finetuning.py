@@ -31,10 +31,10 @@ def psnr(model, test):
     return np.mean(10 * np.log10(255**2 / np.array(errors)))
 
 
-def trial(name, training, test):
+def trial(name, training, test, base_model="fusion"):
     start = time.perf_counter()
-    model = prd.finetune(*map(list, zip(*training, strict=True)), seconds=SECONDS)
-    took, base, tuned = time.perf_counter() - start, psnr("fusion", test), psnr(model, test)
+    model = prd.finetune(*map(list, zip(*training, strict=True)), base_model, seconds=SECONDS)
+    took, base, tuned = time.perf_counter() - start, psnr(base_model, test), psnr(model, test)
     held_out = model.report.splitlines()[0]
     print(
         f"{name:28} {base:.2f} -> {tuned:.2f} ({tuned - base:+.2f}) in {took:.0f} s. {held_out}",
@@ -70,6 +70,8 @@ def main():
         trial(kind.__name__, training, test)
     moved = [(y, np.pad(3.7 * x + 200, 4, mode="edge")[1:-7, 6:-2]) for y, x in training]
     trial("the same, reference spoiled", moved, test)
+    for model in ("feature-space", "fusion-paper"):
+        trial(f"interference, {model}", training, test, model)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,16 @@
-"""PSNR on the test sets, and what survives of faint structures, with default settings.
+"""The worst cases, what survives of faint structures, and the noise estimate's errors.
 
 python benchmarks/quality.py DATA [MODEL]
 """
 
+import itertools
 import sys
 from pathlib import Path
 
 import imageio.v3 as iio
 import numpy as np
 from scipy.ndimage import gaussian_filter
+from skimage.transform import downscale_local_mean
 
 import napari_prdenoise as prd
 from napari_prdenoise.jobs import drain
@@ -49,16 +51,11 @@ def real_sets():
         )
 
 
-def gaussian_sets():
-    print("\nset      sigma 0     15     25     50")
+def clean_sets():
+    print("\nclean images come back at")
     for name in ("set12", "bsd68", "cbsd68", "kodak24"):
-        images = [iio.imread(path) for path in sorted((DATA / "test" / name).iterdir())]
-        means = []
-        for sigma in (0, 15, 25, 50):
-            rng = np.random.default_rng(0)
-            results = (denoise(rng.normal(x, sigma).astype("f4")).clip(0, 255) for x in images)
-            means.append(np.mean(list(map(psnr, results, images))))
-        print(f"{name:9}", *(f"{mean:6.2f}" for mean in means))
+        images = map(iio.imread, sorted((DATA / "test" / name).iterdir()))
+        print(f"{name:9} {np.mean([psnr(denoise(x).clip(0, 255), x) for x in images]):.2f}")
 
 
 def faint_structures(side=1024, spacing=32):
@@ -84,21 +81,30 @@ def faint_structures(side=1024, spacing=32):
 
 
 def noise_estimates():
-    rng, errors = np.random.default_rng(0), {"Gaussian": [], "Poisson-Gaussian": []}
-    for clean in map(iio.imread, sorted((DATA / "test" / "set12").iterdir())):
-        for level in (15, 25, 50):
+    """Set12 has grain of its own, which counts as an error here. Halving removes most of it."""
+    set12 = [iio.imread(path) * 1.0 for path in sorted((DATA / "test" / "set12").iterdir())]
+    paths = sorted((DATA / "real" / "w2s" / "test" / "clean").iterdir())[:12]
+    scenes = {
+        "set12": set12,
+        "set12, halved": [downscale_local_mean(x, 2) for x in set12],
+        "w2s references": [iio.imread(path) * 1.0 for path in paths],
+    }
+    for name, images in scenes.items():
+        rng, errors = np.random.default_rng(0), {"Gaussian": [], "Poisson-Gaussian": []}
+        for clean, level in itertools.product(images, (15, 25, 50)):
             shot = rng.normal(rng.poisson(clean / (level**2 / 150)) * (level**2 / 150), level / 3)
             for kind, noisy in zip(errors, (rng.normal(clean, level), shot), strict=True):
-                errors[kind].append(
-                    abs(prd.estimate_noise(noisy).sigma / np.std(noisy - clean) - 1)
-                )
-    for kind, values in errors.items():
-        print(
-            f"sigma error on set12, {kind}: median {np.median(values):.1%}, worst {max(values):.1%}"
-        )
+                sigma = prd.estimate_noise(noisy).sigma
+                errors[kind].append(abs(sigma / np.std(noisy - clean) - 1))
+        for kind, values in errors.items():
+            over = sum(value > 0.05 for value in values)
+            print(
+                f"sigma error, {name}, {kind}: median {np.median(values):.1%}, "
+                f"worst {max(values):.1%}, {over} of {len(values)} over 5 %"
+            )
 
 
 real_sets()
-gaussian_sets()
+clean_sets()
 faint_structures()
 noise_estimates()

@@ -6,6 +6,7 @@ python benchmarks/speed.py
 import itertools
 import os
 import time
+from functools import partial
 from statistics import median
 
 import bm3d
@@ -80,6 +81,18 @@ def sizes(rate):
         print(f"  {name:24} {seconds:5.2f} s  {own / 1e6:5.2f} Mpx/s  {own / rate:4.0%}")
 
 
+def stacks_and_models():
+    for shape in ((20, 512, 512), (100, 128, 128), (5, 1536, 1536)):
+        stack = RNG.poisson(50, shape).astype("u2")
+        run = partial(prd.denoise, stack, axes="TYX")
+        times = race({context: partial(run, context=context) for context in (None, "auto")}, 2)
+        print(f"  {shape} with neighbours: {times['auto'] / times[None]:.2f} times the time")
+    models = {name: partial(prd.denoise, PLANE, name) for name in ("feature-space", "fusion-paper")}
+    for name, seconds in race(models, 3).items():
+        print(f"  {name:24} {seconds:5.2f} s for 512 x 512")
+
+
 sizes(peers())
+stacks_and_models()
 os.environ["PRDENOISE_FLOAT32"] = "1"
 peers()

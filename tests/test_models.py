@@ -12,7 +12,7 @@ import torch
 from scenery import noisy_blobs, noisy_photo
 
 import napari_prdenoise as prd
-from napari_prdenoise.catalogue import WEIGHTS
+from napari_prdenoise.catalogue import BUNDLED, WEIGHTS
 from napari_prdenoise.training.recipes import RECIPES
 
 GRAY, COLOUR = WEIGHTS / "fusion-gray.safetensors", WEIGHTS / "fusion-colour.safetensors"
@@ -27,13 +27,18 @@ def test_bundled_files_record_how_they_were_made(name):
     assert variant.provenance["data"]["bsds400-color"] > 0
 
 
-def test_a_saved_model_comes_back_whole(tmp_path):
-    model, path = prd.load_model("fusion"), tmp_path / "mine.safetensors"
+def test_the_bundled_weights_are_small():
+    assert sum(path.stat().st_size for path in WEIGHTS.iterdir()) < 20e6
+
+
+@pytest.mark.parametrize("name", BUNDLED)
+def test_a_saved_model_comes_back_whole(tmp_path, name):
+    model, path = prd.load_model(name), tmp_path / "mine.safetensors"
     model.save(path)
     again = prd.load_model(path)
     assert [v.provenance for v in again.variants] == [v.provenance for v in model.variants]
     for image in (noisy_blobs(), noisy_photo()):
-        np.testing.assert_array_equal(prd.denoise(image, str(path)), prd.denoise(image))
+        np.testing.assert_array_equal(prd.denoise(image, str(path)), prd.denoise(image, name))
     with pytest.raises(ValueError, match="already exists"):
         model.save(path)
 
@@ -83,7 +88,7 @@ def test_a_bad_file_is_refused_and_never_unpickled(tmp_path, kind):
 
 def test_a_file_from_a_newer_version_is_refused(tmp_path):
     path = tmp_path / "new.safetensors"
-    safetensors.torch.save_file({}, path, {"napari-prdenoise": json.dumps({"format_version": 2})})
+    safetensors.torch.save_file({}, path, {"napari-prdenoise": json.dumps({"format_version": 3})})
     with pytest.raises(ValueError, match="Upgrade"):
         prd.load_model(path)
 
@@ -121,3 +126,20 @@ def test_a_version_1_file_gives_the_result_that_it_always_gave():
     expected = [49.63, 57.559, 13.636, 31.34, -1.463, 100.799]
     np.testing.assert_allclose(prd.denoise(image, model)[16, 12:18], expected, atol=0.002)
     assert model.variants[0].provenance == {"recipe": "frozen for tests"}
+
+
+def test_the_networks_of_a_version_2_file_give_what_they_always_gave():
+    """The file has a tiny network of each kind, with random weights. Never regenerate it."""
+    variants = prd.load_model(Path(__file__).with_name("version-2.safetensors")).variants
+    assert [v.label for v in variants] == ["stack", "colour (sigma 15-50)", "gray (sigma 35-55)"]
+    expected = [
+        [0.1577, -0.0748, -0.2299, -0.1139],
+        [0.3256, 0.4109, 0.3995, 0.3786],
+        [-1.4794, -1.8798, -1.8203, -2.1976],
+    ]
+    for variant, values in zip(variants, expected, strict=True):
+        depth = variant.channels + variant.network.neighbours
+        image = torch.arange(depth * 1024).reshape(1, depth, 32, 32) ** 2 % 97 / 97
+        np.testing.assert_allclose(
+            variant.network(image).detach()[0, 0, 16, 12:16], values, atol=2e-4
+        )

@@ -16,8 +16,8 @@ from napari_prdenoise.quality.scores import Scores, score
 from napari_prdenoise.settings import Settings
 
 if TYPE_CHECKING:
+    from napari_prdenoise.inference.noise_level import Noise
     from napari_prdenoise.models import Model
-    from napari_prdenoise.quality.noise_level import Noise
 
 
 def _run(job: Job[T], progress: Callable[[float, float], object] | None) -> T:
@@ -46,12 +46,15 @@ def denoise(
     image
         An integer or float array with two or more axes. It is never modified.
     model
-        A model's name, the path of a model file, or a `Model`.
+        "fusion", "feature-space", "fusion-paper", a saved model's name, the path of a model file,
+        or a `Model`.
     axes
         One letter for each axis, such as "TZCYX", or "YXS" for RGB. By default the last two are Y
         and X, unless a short axis follows them: that is RGB for uint8, and otherwise channels.
     context
-        "auto" or None. Every model denoises each plane on its own.
+        The axis whose neighbouring planes help. "auto" takes a Z or else a T in `axes`, and None
+        denoises each plane on its own. A letter picks that axis; "Z" or "T" also names the only
+        unknown one.
     strength
         From 0, which changes nothing, to 1.
     dtype
@@ -73,15 +76,10 @@ def denoise(
         If the image or a setting is unusable.
     """
     from napari_prdenoise.inference.engine import denoise_region
-    from napari_prdenoise.inference.plan import make_plan
+    from napari_prdenoise.inference.planning import make_plan
 
-    if context not in ("auto", None):
-        raise ValueError(
-            f"No model uses neighbouring planes, so context cannot be {context!r}. "
-            "Use 'auto' or None."
-        )
     image = as_array(image)
-    plan = make_plan(image, Settings(model, axes, strength, dtype, device, tile))
+    plan = drain(make_plan(image, Settings(model, axes, strength, dtype, device, tile, context)))
     if not isinstance(image, np.ndarray):
         from napari_prdenoise.inference.lazy import denoise_lazily
 
@@ -99,13 +97,15 @@ def finetune(
     device: str = "auto",
     progress: Callable[[float, float], object] | None = None,
     name: str | None = None,
+    context: str | None = "auto",
 ) -> "Model":
     """Adapt a model to noisy images, given cleaner ones or second frames of the same scenes.
 
     `noisy` and `clean` are two arrays or two lists of arrays. References are registered and matched
     in gain and offset first. The result's `.report` gives the held-out scores and what was done.
     A model that clearly beats the base model is saved among the user's models, under `name` or a
-    free one like it. Otherwise the base model is returned, with a warning.
+    free one like it. Otherwise the base model is returned, with a warning. `denoise` documents
+    `axes` and `context`.
     """
     from napari_prdenoise.training.finetuning import keep, tune
 
@@ -116,7 +116,8 @@ def finetune(
         f"Pair {i}": Pair.of(as_array(a), as_array(b), axes)
         for i, (a, b) in enumerate(zip(*lists, strict=True), 1)
     }
-    tuned, outcome = _run(tune(pairs, model, seconds=seconds, device=device), progress)
+    job = tune(pairs, model, context=context, seconds=seconds, device=device)
+    tuned, outcome = _run(job, progress)
     if not outcome.improved:
         warnings.warn(str(outcome), stacklevel=2)
     else:
@@ -147,6 +148,6 @@ def estimate_noise(image: Any, *, axes: str | None = None) -> "Noise":
     against intensity) and `.correlation` (of neighbouring pixels). Each is a float, or an array
     for an image with several channels or colours.
     """
-    from napari_prdenoise.quality.noise_level import estimate
+    from napari_prdenoise.inference.noise_level import estimate
 
     return drain(estimate(as_array(image), axes))

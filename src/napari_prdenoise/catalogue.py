@@ -1,18 +1,25 @@
 """Which models there are, and where their files lie. Nothing here loads torch."""
 
 import itertools
+import json
 import os
 import re
 import shutil
 from pathlib import Path
 
 import platformdirs
+import safetensors
 
 from napari_prdenoise.atomic import atomic_path
 
 WEIGHTS = Path(__file__).parent / "weights"
 SUFFIX = ".safetensors"
-BUNDLED = {"fusion": ("fusion-gray", "fusion-colour")}
+HEADER_KEY = "napari-prdenoise"
+BUNDLED = {
+    "fusion": ("gray", "colour", "stack"),
+    "feature-space": ("gray-low", "gray-high", "colour-low", "colour-high"),
+    "fusion-paper": ("gray", "colour"),
+}
 LONGEST_NAME = 60
 
 
@@ -33,7 +40,7 @@ def model_names() -> list[str]:
 def model_files(name_or_path: str | Path) -> list[Path]:
     """The file of each variant behind a name, or the one file at a path."""
     if name_or_path in BUNDLED:
-        return [WEIGHTS / f"{variant}{SUFFIX}" for variant in BUNDLED[str(name_or_path)]]
+        return [WEIGHTS / f"{name_or_path}-{v}{SUFFIX}" for v in BUNDLED[str(name_or_path)]]
     if isinstance(name_or_path, str) and (saved := saved_models().get(name_or_path)):
         return [saved]
     if Path(str(name_or_path)).is_file():
@@ -42,6 +49,18 @@ def model_files(name_or_path: str | Path) -> list[Path]:
         f"There is no model or model file called '{name_or_path}'. "
         f"Use {', '.join(map(repr, model_names()))} or the path of a {SUFFIX} file."
     )
+
+
+def architectures(name: str) -> set[str]:
+    """What kinds of network a model holds. A damaged file has none, and fails when it is loaded."""
+    try:
+        headers = []
+        for path in model_files(name):
+            with safetensors.safe_open(path, "numpy") as file:
+                headers.append(json.loads(file.metadata()[HEADER_KEY]))
+        return {variant["architecture"] for header in headers for variant in header["variants"]}
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, OSError):
+        return set()
 
 
 def free_path(name: str, replacing: str = "") -> Path:

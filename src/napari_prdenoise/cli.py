@@ -28,6 +28,13 @@ app = typer.Typer(
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 Axes = Annotated[str | None, typer.Option(help="Letters such as TZCYX, in place of the file's.")]
+Context = Annotated[
+    str | None,
+    typer.Option(
+        help="The axis of neighbouring planes: auto, a letter or none.",
+        callback=lambda text: None if text.lower() == "none" else text,
+    ),
+]
 DeviceName = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs, but never inputs.")]
 
@@ -65,9 +72,12 @@ def _with_bar(job: Job[T], log: bool = False) -> T:
 def denoise(
     inputs: Annotated[list[Path], typer.Argument(help="TIFF, OME-Zarr, PNG or JPEG, or folders.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="A file, or a folder.")],
-    model: Annotated[str, typer.Option(help="A model's name or file.")] = "fusion",
+    model: Annotated[
+        str, typer.Option(help="fusion, feature-space, fusion-paper or yours.")
+    ] = "fusion",
     strength: Annotated[float, typer.Option(help="From 0 (no change) to 1.")] = 1.0,
     axes: Axes = None,
+    context: Context = "auto",
     dtype: Annotated[str | None, typer.Option(help="Such as uint16. [default: float32]")] = None,
     kind: Annotated[Format | None, typer.Option("--format", help="For a folder's outputs.")] = None,
     device: DeviceName = "auto",
@@ -78,7 +88,7 @@ def denoise(
     """Denoise files or folders. Run it again to resume an interrupted batch."""
     from napari_prdenoise.batch.tasks import list_tasks
 
-    settings = Settings(model, axes, strength, dtype, device, tile)
+    settings = Settings(model, axes, strength, dtype, device, tile, context)
     tasks, strays = list_tasks(inputs, output, kind)
 
     from napari_prdenoise.batch.cluster import connect
@@ -112,6 +122,7 @@ def finetune(
     model: Annotated[str, typer.Option(help="The model to start from.")] = "fusion",
     seconds: Annotated[float, typer.Option(help="How long to spend.")] = 30,
     axes: Axes = None,
+    context: Context = "auto",
     device: DeviceName = "auto",
     overwrite: Overwrite = False,
 ) -> None:
@@ -124,7 +135,8 @@ def finetune(
     with open_pairs(noisy, clean, axes) as pairs:
         from napari_prdenoise.training.finetuning import keep, tune
 
-        tuned, outcome = _with_bar(tune(pairs, model, seconds=seconds, device=device))
+        job = tune(pairs, model, context=context, seconds=seconds, device=device)
+        tuned, outcome = _with_bar(job)
     print(outcome)
     if output:
         tuned.save(output, overwrite=overwrite)
@@ -169,7 +181,7 @@ def measure(
 
 @app.command()
 def train(
-    recipe: Annotated[str, typer.Argument(help="fusion-gray or fusion-colour.")],
+    recipe: Annotated[str, typer.Argument(help="A bundled file's name, such as fusion-gray.")],
     data: Annotated[Path, typer.Option(help="The folder of clean training images.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .safetensors file to write.")],
     minutes: Annotated[float, typer.Option(help="Training time, over all resumptions.")] = 60,

@@ -37,4 +37,5 @@ def part_of(job: Job[T], before: float, size: float, total: float, message: str 
                 step = next(job)
             except StopIteration as end:
                 return end.value
-            yield Progress(before + size * step.done / step.total, total, message, step.detail)
+            done = before + size * step.done / step.total
+            yield Progress(done, total, message or step.message, step.detail)

@@ -12,23 +12,37 @@ import safetensors.torch
 import torch
 
 from napari_prdenoise.atomic import atomic_path
-from napari_prdenoise.catalogue import BUNDLED, model_files
-from napari_prdenoise.networks.fusion import BlockSizes, FusionNetwork, FusionSizes
+from napari_prdenoise.catalogue import BUNDLED, HEADER_KEY, model_files
+from napari_prdenoise.networks.architectures import build, read_sizes
+from napari_prdenoise.networks.base import Network
 
-FORMAT_VERSION = 1
-HEADER_KEY = "napari-prdenoise"
+FORMAT_VERSION = 2
+TUNING = "fine-tuning"
 
 
 @dataclass(frozen=True, eq=False)
 class Variant:
-    """One trained network, and how it was made."""
+    """One trained network, and how it was made.
 
-    network: FusionNetwork
+    A network with `sigmas` knows only Gaussian noise in that range, on a scale of 255.
+    """
+
+    network: Network
     provenance: dict[str, Any]
+    sigmas: tuple[float, float] | None = None
 
     @property
     def channels(self) -> int:
         return self.network.sizes.channels
+
+    @property
+    def label(self) -> str:
+        kind = "colour" if self.channels == 3 else "stack" if self.network.neighbours else "gray"
+        return f"{kind} (sigma {self.sigmas[0]:g}-{self.sigmas[1]:g})" if self.sigmas else kind
+
+    @property
+    def tuned(self) -> bool:
+        return self.provenance.get("recipe") == TUNING
 
     @cached_property
     def fingerprint(self) -> str:
@@ -51,6 +65,7 @@ class Model:
     report: str = ""
 
     def variant(self, channels: int) -> Variant | None:
+        """The first variant for gray planes (1) or for RGB ones (3)."""
         return next((v for v in self.variants if v.channels == channels), None)
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
@@ -59,15 +74,16 @@ class Model:
             "format_version": FORMAT_VERSION,
             "variants": [
                 {
-                    "architecture": "fusion",
+                    "architecture": variant.network.architecture,
                     "sizes": asdict(variant.network.sizes),
+                    "sigmas": variant.sigmas,
                     "provenance": variant.provenance,
                 }
                 for variant in self.variants
             ],
         }
         tensors = {
-            f"{index}.{key}": tensor.cpu().contiguous()
+            f"{index}.{key}": _compact(tensor.cpu().contiguous())
             for index, variant in enumerate(self.variants)
             for key, tensor in variant.network.state_dict().items()
         }
@@ -75,19 +91,22 @@ class Model:
             draft.write_bytes(safetensors.torch.save(tensors, {HEADER_KEY: json.dumps(header)}))
 
 
+def _compact(tensor: torch.Tensor) -> torch.Tensor:
+    """In half the bytes, if that loses nothing."""
+    return tensor.half() if torch.equal(tensor.half().to(tensor.dtype), tensor) else tensor
+
+
 def _build(entry: dict[str, Any], file: Any, prefix: str) -> Variant:
-    if entry["architecture"] != "fusion":
-        raise KeyError(entry["architecture"])
-    blocks = tuple(BlockSizes(**block) for block in entry["sizes"]["blocks"])
     with torch.device("meta"):
-        network = FusionNetwork(FusionSizes(**{**entry["sizes"], "blocks": blocks}))
+        network = build(read_sizes(entry["architecture"], entry["sizes"]))
     keys = [key for key in file.keys() if key.startswith(prefix)]  # noqa: SIM118
     # The copies free the model from its file, which safetensors maps into memory.
     state = {key.removeprefix(prefix): file.get_tensor(key).float().clone() for key in keys}
     if not all(tensor.isfinite().all() for tensor in state.values()):
         raise TypeError("weights are not finite")
     network.load_state_dict(state, assign=True)
-    return Variant(network, entry["provenance"])
+    sigmas = entry.get("sigmas")
+    return Variant(network, entry["provenance"], sigmas and (float(sigmas[0]), float(sigmas[1])))
 
 
 def _read(path: Path) -> list[Variant]:

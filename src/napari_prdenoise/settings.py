@@ -17,6 +17,7 @@ class Settings:
     dtype: DTypeLike | None = None
     device: str = "auto"
     tile: int | None = None
+    context: str | int | None = "auto"
 
     def __post_init__(self) -> None:
         strength: Any = self.strength

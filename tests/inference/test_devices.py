@@ -4,7 +4,7 @@ import torch
 from scenery import agreement, noisy_blobs, noisy_photo
 
 import napari_prdenoise as prd
-from napari_prdenoise.inference import devices, engine, runner
+from napari_prdenoise.inference import devices, runner, treatment
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def test_reduced_precision_matches_float32(monkeypatch, image, precision):
 
 
 def limit_memory(monkeypatch, pixels, error):
-    predict, refused = engine.predict_noise, []
+    predict, refused = treatment.predict_noise, []
 
     def limited(variant, device, batch):
         if batch.size > pixels:
@@ -74,7 +74,7 @@ def limit_memory(monkeypatch, pixels, error):
             raise error
         return predict(variant, device, batch)
 
-    monkeypatch.setattr(engine, "predict_noise", limited)
+    monkeypatch.setattr(treatment, "predict_noise", limited)
     return refused
 
 

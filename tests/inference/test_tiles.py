@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from scenery import agreement, blobs, noise, noisy_blobs, noisy_photo
 
 import napari_prdenoise as prd
+from napari_prdenoise.catalogue import BUNDLED
 from napari_prdenoise.inference import regions
 from napari_prdenoise.inference.engine import denoise_region
-from napari_prdenoise.inference.plan import make_plan
+from napari_prdenoise.inference.planning import make_plan
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.settings import Settings
 
@@ -37,14 +38,17 @@ def test_tiles_equal_the_whole(name, float32, least, monkeypatch):
     assert agreement(tiled[ordinary], whole[ordinary]) > least
 
 
-@pytest.mark.parametrize("channels", [1, 3])
-def test_the_halo_covers_all_that_a_pixel_depends_on(channels):
-    network = prd.load_model("fusion").variant(channels).network
-    image = torch.tensor(noise((1, channels, 192, 192)), dtype=torch.float32, requires_grad=True)
-    [gradient] = torch.autograd.grad(network(image)[..., 96:100, 96:100].square().sum(), image)
+@pytest.mark.parametrize(
+    ("model", "index"), [(m, i) for m in BUNDLED for i in (0, -1)] + [("fusion", 1)]
+)
+def test_the_halo_covers_all_that_a_pixel_depends_on(model, index):
+    network = prd.load_model(model).variants[index].network
+    shape = 1, network.sizes.channels + network.neighbours, 192, 192
+    image = torch.tensor(noise(shape, 0.4), dtype=torch.float32, requires_grad=True)
+    [gradient] = torch.autograd.grad(network(image)[..., 96:104, 96:104].square().sum(), image)
     reach = gradient.abs().sum((0, 1)).nonzero()
-    assert 96 - network.halo <= reach.min() < 96 - network.halo + 2 * network.grid
-    assert reach.max() < 100 + network.halo
+    assert 96 - network.halo <= reach.min() < 96 - network.halo + 12
+    assert reach.max() < 104 + network.halo
 
 
 @pytest.mark.parametrize("name", ["gray", "colour"])
@@ -61,7 +65,7 @@ def test_gain_and_offset_pass_through(name, float32, least, gain, offset):
 @given(st.integers(0, 200), st.integers(0, 200), st.integers(1, 30))
 def test_any_region_equals_that_part_of_the_whole(top, left, side):
     image, region = IMAGES["gray"], (slice(top, top + side), slice(left, left + side))
-    part = drain(denoise_region(make_plan(image, Settings()), image, region))
+    part = drain(denoise_region(drain(make_plan(image, Settings())), image, region))
     np.testing.assert_allclose(part, prd.denoise(image)[region], atol=0.3)
 
 

@@ -44,7 +44,7 @@ def test_colours_constants_and_holes():
     assert prd.estimate_noise(noisy_photo()).sigma == pytest.approx([14.5] * 3, rel=0.1)
     assert prd.estimate_noise(np.ones((40, 40))).sigma == 0
     holed = noisy_blobs()
-    holed[:30] = np.nan
+    holed[:30], holed[:, :40] = np.nan, 0
     assert prd.estimate_noise(holed).sigma == pytest.approx(10, rel=0.06)
 
 

@@ -6,7 +6,10 @@ from scipy.ndimage import gaussian_filter1d
 
 import napari_prdenoise as prd
 from napari_prdenoise import catalogue
+from napari_prdenoise.jobs import drain
+from napari_prdenoise.quality.planes import Pair
 from napari_prdenoise.training import finetuning
+from napari_prdenoise.training.pairs import prepare
 
 pytestmark = pytest.mark.usefixtures("steps_as_seconds")
 
@@ -22,6 +25,44 @@ def test_unfamiliar_noise_is_learned_in_the_noisy_images_units():
     assert "Held-out PSNR: noisy" in model.report
 
 
+@pytest.mark.parametrize("base", ["feature-space", "fusion-paper"])
+def test_the_papers_models_are_tuned_too(base):
+    model = prd.finetune(*humming(), base, seconds=50)
+    test, truth = humming(seed=15)
+    result = prd.denoise(300 * test + 5000, model.name) / 300 - 5000 / 300
+    assert rms(result - truth) < 0.7 * rms(prd.denoise(test, base) - truth)
+    assert [variant.sigmas for variant in model.variants] == [
+        (15, 25 if base == "feature-space" else 50)
+    ]
+
+
+def test_a_stack_tunes_the_stack_network_which_also_takes_single_planes():
+    def movie(seed):
+        hum = [humming(seed=seed + i)[0] - blobs((128, 128), seed + i) for i in range(3)]
+        return blobs((128, 128), seed) + hum, np.stack([blobs((128, 128), seed)] * 3)
+
+    model = prd.finetune(*movie(0), axes="TYX", seconds=60)
+    assert [variant.label for variant in model.variants] == ["stack"]
+    test, truth = movie(15)
+    for axes in ("TYX", None):
+        tuned, base = (prd.denoise(test, m, axes=axes) for m in (model, "fusion"))
+        assert rms(tuned - truth) < 0.8 * rms(base - truth)
+
+
+@pytest.mark.parametrize("reference", ["next frame", "mean of the frames", "another movie"])
+def test_neighbours_are_left_out_if_the_reference_was_made_from_them(reference):
+    movie = blobs((96, 96)) + noise((10, 96, 96), 15)
+    clean = {
+        "next frame": movie[1:6],
+        "mean of the frames": movie[:5].mean(0) + 0 * movie[:5],
+        "another movie": movie[5:],
+    }[reference]
+    patches, note = drain(prepare(Pair.of(movie[:5], clean, "TYX"), "Pair", 5, context=0))
+    independent = reference == "another movie"
+    assert {len(patch.inputs) for patch in patches} == {5 if independent else 1}
+    assert ("not used" in note) != independent
+
+
 def test_a_second_noisy_frame_is_a_reference():
     clean = blobs((4, 128, 128))
     first, second, test = (
@@ -35,7 +76,7 @@ def test_tuned_models_are_saved_never_over_another_and_leave_the_base_alone(mode
     before = prd.denoise(noisy_blobs())
     first, second = (prd.finetune(*humming(seed=s), seconds=25, name="a/b") for s in (0, 1))
     assert (first.name, second.name) == ("a_b", "a_b (2)")
-    assert sorted(catalogue.model_names()) == ["a_b", "a_b (2)", "fusion"]
+    assert sorted(catalogue.saved_models()) == ["a_b", "a_b (2)"]
     assert len(list(models_folder.iterdir())) == 2
     np.testing.assert_array_equal(
         prd.denoise(noisy_blobs(), "a_b"), prd.denoise(noisy_blobs(), first)

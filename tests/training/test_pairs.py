@@ -9,7 +9,8 @@ from scipy.ndimage import gaussian_filter, rotate, shift
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.quality.planes import Pair
 from napari_prdenoise.training.crops import hold_out
-from napari_prdenoise.training.pairs import Patch, prepare
+from napari_prdenoise.training.pairs import prepare
+from napari_prdenoise.training.patches import Patch
 
 CLEAN = photo().mean(-1)
 NOISY = CLEAN + noise(CLEAN.shape, 15)
@@ -101,7 +102,7 @@ def test_bad_pairs_are_refused(noisy, clean, message):
 def test_no_training_pixel_is_held_out_in_any_plane(height, width):
     places = np.arange(height * width, dtype=np.float32).reshape(1, height, width)
     training, strips = hold_out(
-        [Patch(places, blobs((1, height, width), seed)) for seed in range(3)]
+        [Patch(places, blobs((1, height, width), seed), places[None][:0]) for seed in range(3)]
     )
     trained, held = (np.unique([patch.noisy for patch in part]) for part in (training, strips))
     assert len(held) >= 16 * 48

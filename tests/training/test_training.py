@@ -1,3 +1,4 @@
+import copy
 import itertools
 from dataclasses import replace
 
@@ -9,9 +10,13 @@ from scenery import blobs, noisy_blobs
 from skimage import data
 
 import napari_prdenoise as prd
+from napari_prdenoise.catalogue import WEIGHTS
+from napari_prdenoise.jobs import drain
+from napari_prdenoise.networks.architectures import build
 from napari_prdenoise.training import loop, pretraining, recipes, validation
+from napari_prdenoise.training.optimiser import Optimiser
 from napari_prdenoise.training.scenes import load_scenes
-from napari_prdenoise.training.synthesis import batches
+from napari_prdenoise.training.warm_start import warm_start
 
 CPU = torch.device("cpu")
 FAMILIES = {part.noise for recipe in recipes.RECIPES.values() for part in recipe.mixture}
@@ -39,6 +44,10 @@ def quick(monkeypatch):
     monkeypatch.setattr(pretraining, "CHECKPOINT_SECONDS", 4.5)
     few = replace(recipes.GRAY, mixture=recipes.GRAY.mixture[1:2])
     monkeypatch.setitem(recipes.RECIPES, "fusion-gray", few)
+    low = recipes.RECIPES["feature-space-gray-low"]
+    few = replace(low, mixture=low.mixture[1:2], crops=(32, 40), batch=0.2)
+    monkeypatch.setitem(recipes.RECIPES, "feature-space-gray-low", few)
+    monkeypatch.setattr(validation, "SIZE", 48)
 
 
 def test_validation_images_and_noise_are_held_out(folder):
@@ -65,10 +74,10 @@ def test_a_recipes_batches_are_usable(folder, name):
     torch.manual_seed(0)
     recipe = recipes.RECIPES[name]
     scenes, _ = load_scenes(folder, recipe.sizes.channels, CPU)
-    noisy, clean = next(batches(scenes, recipe.mixture, 64, 300))
-    assert noisy.shape == clean.shape == (300, recipe.sizes.channels, 64, 64)
+    noisy, clean = recipe.pool(scenes, 64)
+    assert len(noisy) == len(clean) > 100 and noisy.shape[2:] == clean.shape[2:] == (64, 64)
     assert clean.isfinite().all() and not noisy.isinf().any()
-    assert 0 < noisy.isnan().float().mean() < 0.05
+    assert 0 < noisy[:, 0].isnan().float().mean() < 0.05
 
 
 @pytest.mark.usefixtures("quick")
@@ -103,6 +112,43 @@ def test_starting_from_a_model_leaves_it_unchanged_and_records_it(folder, tmp_pa
     assert torch.equal(base.network.head.weight, before)
     [variant] = prd.load_model(tmp_path / "a.safetensors").variants
     assert variant.provenance["started_from"] == base.provenance
+
+
+@pytest.mark.usefixtures("quick")
+def test_each_stage_of_the_feature_space_recipe_trains_its_own_network(folder, tmp_path):
+    name, output = "feature-space-gray-low", tmp_path / "a.safetensors"
+    recipe = recipes.RECIPES[name]
+    network, pair = build(recipe.sizes), recipe.pool(load_scenes(folder, 1, CPU)[0], 32)
+    trained = []
+    for stage in recipe.stages:
+        before = copy.deepcopy(network.state_dict())
+        Optimiser(network, torch.float32, stage.objective).step(pair[0][:4], pair[1][:4], 1)
+        after = network.state_dict()
+        trained.append({key.split(".")[0] for key in after if not after[key].equal(before[key])})
+    parts = ["classifier", "denoiser", "decoder"]
+    assert trained == [*({part} for part in parts), set(parts)]
+
+    job = pretraining.pretrain(name, folder, output, seconds=12)
+    list(itertools.islice(job, 9))
+    job.close()
+    [variant] = drain(pretraining.pretrain(name, folder, output, seconds=12)).variants
+    stages = variant.provenance["stages"]
+    assert [(s["stage"], s["steps"]) for s in stages] == [*((p, 1) for p in parts), ("joint", 12)]
+    assert 0 <= stages[0]["accuracy"] <= 1 and variant.sigmas == (15, 25)
+
+
+def test_a_warm_start_keeps_what_the_base_knows():
+    gray = torch.tensor(noisy_blobs() / 255)[None, None]
+    for name, base, image in [
+        ("fusion-stack", WEIGHTS / "fusion-gray.safetensors", gray),
+        ("fusion-paper-colour", WEIGHTS / "fusion-paper-gray.safetensors", gray.repeat(1, 3, 1, 1)),
+    ]:
+        network = build(recipes.RECIPES[name].sizes)
+        warm_start(network, str(base))
+        expected = prd.load_model(base).variants[0].network(gray)
+        torch.testing.assert_close(network(image)[:, -1:], expected, atol=1e-4, rtol=0)
+    with pytest.raises(ValueError, match="other sizes"):
+        warm_start(network, "fusion")
 
 
 def test_bad_requests_are_refused(tmp_path, run):

@@ -3,7 +3,7 @@ import threading
 import pytest
 from qtpy.QtCore import QThreadPool
 
-from napari_prdenoise.inference import engine
+from napari_prdenoise.inference import treatment
 from napari_prdenoise.widgets import parts
 from napari_prdenoise.widgets.dock import Dock
 
@@ -45,14 +45,14 @@ def gate(monkeypatch):
     class Gate:
         open, calls = threading.Event(), 0
 
-    predict = engine.predict_noise
+    predict = treatment.predict_noise
 
     def held(*arguments):
         Gate.calls += 1
         assert Gate.open.wait(30)
         return predict(*arguments)
 
-    monkeypatch.setattr(engine, "predict_noise", held)
+    monkeypatch.setattr(treatment, "predict_noise", held)
     yield Gate
     Gate.open.set()
 

@@ -12,7 +12,7 @@ from qtpy.QtCore import Qt, QThreadPool
 from scenery import agreement, noisy_blobs, noisy_photo
 
 import napari_prdenoise as prd
-from napari_prdenoise.inference import engine
+from napari_prdenoise.inference import treatment
 from napari_prdenoise.widgets import denoise
 from napari_prdenoise.widgets.denoise import SELECTED, DenoiseWidget
 
@@ -205,7 +205,7 @@ def test_a_torch_error_is_notified_and_the_button_works_again(viewer, widget, pr
 
     viewer.add_image(noisy_blobs())
     with monkeypatch.context() as patch:
-        patch.setattr(engine, "predict_noise", fail)
+        patch.setattr(treatment, "predict_noise", fail)
         press()
     assert "kernel" in notification_manager.records[-1].message
     assert widget.progress.status.value == "RuntimeError: <b>kernel</b> failed"

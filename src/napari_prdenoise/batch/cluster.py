@@ -13,6 +13,7 @@ from dask.array.core import slices_from_chunks
 
 from napari_prdenoise.batch.convert import Stream
 from napari_prdenoise.files.image import Write
+from napari_prdenoise.inference import regions
 from napari_prdenoise.inference.lazy import denoise_lazily
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.jobs import Job, Progress
@@ -34,7 +35,8 @@ def _stream(client: Any, plan: Plan, image: Any, write: Write) -> Job[None]:
             return
         region, future = running.popleft()
         block = future.result()
-        write(region, block)
+        for piece in regions.split(region, regions.chunk_steps(image.shape, plan.axes)):
+            write(piece, block[regions.within(piece, region)])
         done += block.size
         yield Progress(done, math.prod(image.shape))
 

@@ -9,8 +9,9 @@ from napari_prdenoise.batch.tasks import Task, signature
 from napari_prdenoise.files.formats import PICTURE, create_images, open_images, suffix
 from napari_prdenoise.files.image import Header, Image, Write, with_axes
 from napari_prdenoise.inference.chunks import denoise_chunks
-from napari_prdenoise.inference.plan import Plan, make_plan
-from napari_prdenoise.jobs import Job, part_of
+from napari_prdenoise.inference.plan import Plan
+from napari_prdenoise.inference.planning import make_plan
+from napari_prdenoise.jobs import Job, drain, part_of
 from napari_prdenoise.settings import Settings
 
 Stream = Callable[[Plan, Any, Write], Job[None]]
@@ -22,13 +23,13 @@ class Planned(NamedTuple):
     result: Header
 
 
-def _plan(images: list[Image], task: Task, settings: Settings) -> list[Planned]:
+def _plan(images: list[Image], task: Task, settings: Settings) -> Job[list[Planned]]:
     source, parts = signature(task.source), []
     for image in images:
         data, header = with_axes(image, settings.axes)
         keeps_dtype = settings.dtype is None and suffix(task.output) in PICTURE
         dtype = header.dtype if keeps_dtype else settings.dtype
-        plan = make_plan(data, replace(settings, axes=header.axes, dtype=dtype))
+        plan = yield from make_plan(data, replace(settings, axes=header.axes, dtype=dtype))
         result = replace(header, dtype=plan.dtype, provenance=plan.record() | {"source": source})
         parts.append(Planned(data, plan, result))
     return parts
@@ -42,7 +43,7 @@ def is_finished(task: Task, settings: Settings) -> bool:
     except ValueError:
         return False
     with open_images(task.source) as images:
-        wanted = [part.result.provenance for part in _plan(images, task, settings)]
+        wanted = [part.result.provenance for part in drain(_plan(images, task, settings))]
     return [r | {"device": None} for r in found] == [r | {"device": None} for r in wanted]
 
 
@@ -51,7 +52,7 @@ def denoise_file(
 ) -> Job[None]:
     """Every image in the source is streamed, so neither file has to fit in memory."""
     with open_images(task.source) as images:
-        parts = _plan(images, task, settings)
+        parts = yield from _plan(images, task, settings)
         sizes = [math.prod(part.result.shape) for part in parts]
         with create_images(task.output, [part.result for part in parts], overwrite) as writers:
             for i, ((data, plan, _), write) in enumerate(zip(parts, writers, strict=True)):

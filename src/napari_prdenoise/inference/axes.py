@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 UNKNOWN = "Q"
+MOST_CHANNELS = 8
 
 
 def as_array(image: Any) -> Any:
@@ -67,3 +68,34 @@ def to_planes(block: np.ndarray, axes: str) -> np.ndarray:
 def without_alpha(planes: np.ndarray) -> np.ndarray:
     """Of two or four samples, the last is alpha."""
     return planes[..., : 3 if planes.shape[-3] >= 3 else 1, :, :]
+
+
+def channel_axis(shape: tuple[int, ...], axes: str) -> int | None:
+    """Along which axis the noise may differ: C, or else the last short axis that is not known."""
+    short = (i for i, a in enumerate(axes) if a not in "TZYXS" and 1 < shape[i] <= MOST_CHANNELS)
+    return axes.index("C") if "C" in axes else max(short, default=None)
+
+
+def stack_axes(shape: tuple[int, ...], axes: str) -> list[int]:
+    """The axes along which neighbouring planes can show the same scene."""
+    return [i for i, letter in enumerate(axes) if letter not in "CYXS" and shape[i] > 1]
+
+
+def context_axis(shape: tuple[int, ...], axes: str, context: str | int | None) -> int | None:
+    """The axis whose neighbouring planes are used. `denoise` documents `context`."""
+    stacks = stack_axes(shape, axes)
+    if context is None or (type(context) is int and context in stacks):
+        return context
+    if context == "auto":
+        known = [i for i in stacks if axes[i] in "ZT"]
+        return max(known, key=lambda i: (min(shape[i], 3), axes[i] == "Z"), default=None)
+    letter = context.upper() if isinstance(context, str) and len(context) == 1 else "?"
+    unknown = [i for i in stacks if axes[i] == UNKNOWN]
+    if letter not in "CYXS" and axes.count(letter) == 1:
+        return axes.index(letter) if axes.index(letter) in stacks else None
+    if letter in "ZT" and UNKNOWN in axes and len(unknown) <= 1:
+        return unknown[0] if unknown else None
+    raise ValueError(
+        f"The axes '{axes}' have no axis {context!r} to take neighbouring planes from. Name one in "
+        "the axes, such as the Z or T of 'TZCYX', or use 'auto' or no context."
+    )

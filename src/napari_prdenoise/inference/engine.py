@@ -6,53 +6,67 @@ from typing import Any
 
 import numpy as np
 
-from napari_prdenoise.inference import regions
+from napari_prdenoise.inference import held, neighbours, regions
 from napari_prdenoise.inference.axes import to_planes, without_alpha
 from napari_prdenoise.inference.casting import Caster, fits_in_memory
 from napari_prdenoise.inference.devices import is_out_of_memory
-from napari_prdenoise.inference.held import find_held
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.inference.regions import Region
-from napari_prdenoise.inference.runner import predict_noise
 from napari_prdenoise.jobs import Job, Progress
 
 SMALLEST_TILE = 32
-# Planes are scaled to about this range: far from both ends of what float16 holds.
-RANGE_BITS = 8
 
 
-def _noise(plan: Plan, planes: np.ndarray, held: np.ndarray) -> np.ndarray:
-    """The noise to subtract from float planes of shape (n, channels, Y, X)."""
-    visible = np.where(held, np.nan, planes) if held.any() else planes
-    low = np.fmin.reduce(visible, axis=(2, 3), keepdims=True)
-    span = np.fmax.reduce(np.fmax.reduce(visible, axis=(2, 3), keepdims=True) - low, 1)[:, None]
-    # Scaling by a power of two is exact, so it cannot make one tile differ from the next.
-    limit = np.finfo(planes.dtype).maxexp - 2
-    exponent = (RANGE_BITS - np.frexp(np.nan_to_num(span))[1]).clip(-limit, limit)
-    scale = np.ldexp(planes.dtype.type(1), exponent)
-    batch = visible - low
-    batch *= scale
-    noise = predict_noise(plan.variant, plan.device, batch.astype(np.float32, copy=False))
-    return noise * (plan.strength / scale)
+def _planes(block: np.ndarray, axes: str) -> np.ndarray:
+    return without_alpha(to_planes(block, axes))
+
+
+def _with_neighbours(plan: Plan, block: np.ndarray, region: Region, own: np.ndarray) -> np.ndarray:
+    """`own` holds the region's planes, as (..., Y, X). This gives (..., 1 + neighbours, Y, X)."""
+    axis = plan.context_axis
+    assert axis is not None
+    planes = np.empty((*own.shape[:-2], neighbours.WINDOW, *own.shape[-2:]), own.dtype)
+    planes[..., 0, :, :] = own
+    stack = block[(*region[:axis], slice(None), *region[axis + 1 :])]
+    place = sum(letter not in "YXS" for letter in plan.axes[:axis])
+    stack, targets = (np.moveaxis(x, place, 0) for x in (_planes(stack, plan.axes), planes))
+    for (slot, i), source in np.ndenumerate(neighbours.indices(region[axis], len(stack))):
+        target = targets[i, ..., 1 + slot, :, :]
+        target[...] = stack[source] if source >= 0 else np.nan
+        if block.dtype.kind == "f":
+            target[np.isinf(target)] = np.nan
+    return planes
 
 
 def _denoise_tile(plan: Plan, block: np.ndarray, tile: Region) -> np.ndarray:
     """Denoised float planes, without alpha, for one tile of a block that starts on the grid."""
     read = regions.grow(tile, plan.axes, block.shape, plan.halo, plan.grid)
-    seen = regions.grow(tile, plan.axes, block.shape, plan.variant.network.halo, plan.grid)
+    seen = regions.grow(tile, plan.axes, block.shape, plan.halo - held.REACH, plan.grid)
 
     def window(inner: Region, outer: Region) -> tuple[Any, ...]:
         slices = regions.within(inner, outer)
         return ..., slices[plan.axes.index("Y")], slices[plan.axes.index("X")]
 
-    samples = without_alpha(to_planes(block[read], plan.axes))
     wide = block.dtype.itemsize > (4 if block.dtype.kind == "f" else 2)
-    planes = np.ascontiguousarray(samples, np.float64 if wide else np.float32)
-    planes = planes.reshape(-1, plan.variant.channels, *planes.shape[-2:])
-    held = find_held(planes.reshape(-1, *planes.shape[-2:])).reshape(planes.shape)
-    noise = _noise(plan, planes[window(seen, read)], held[window(seen, read)])
-    result = planes[window(tile, read)] - noise[window(tile, seen)]
-    return result.reshape(*samples.shape[:-2], *result.shape[-2:])
+    planes = np.ascontiguousarray(_planes(block[read], plan.axes), "f8" if wide else "f4")
+    hidden = held.find_held(planes.reshape(-1, *planes.shape[-2:])).reshape(planes.shape)
+    visible, hidden = planes[window(seen, read)], hidden[window(seen, read)]
+    visible = np.where(hidden, np.nan, visible) if hidden.any() else visible
+
+    [row] = plan.for_part(tile).treatments
+    channels = row[0].variant.channels
+    if plan.context_axis is not None:
+        visible, channels = _with_neighbours(plan, block, seen, visible), neighbours.WINDOW
+    groups = visible.reshape(-1, len(row), channels, *visible.shape[-2:])
+    noise = [t.noise(groups[:, i], plan.device)[window(tile, seen)] for i, t in enumerate(row)]
+    planes = planes[window(tile, read)]
+    return planes - plan.strength * np.stack(noise, 1, dtype=planes.dtype).reshape(planes.shape)
+
+
+def _tile_steps(plan: Plan, region: Region, side: int) -> list[int]:
+    """A tile holds one channel, where channels are treated differently."""
+    shape = [1 if i == plan.channel_axis else n for i, n in enumerate(regions.shape_of(region))]
+    return regions.tile_steps(shape, plan.axes, side, plan.grid)
 
 
 def denoise_region(plan: Plan, image: Any, region: Region | None = None) -> Job[np.ndarray]:
@@ -64,12 +78,12 @@ def denoise_region(plan: Plan, image: Any, region: Region | None = None) -> Job[
             f"The result would take {math.prod(shape) * plan.dtype.itemsize / 1e9:.1f} GB, more "
             "than the free memory. Pass a dask or zarr array, or use 'prdenoise denoise'."
         )
-    read = regions.grow(region, plan.axes, image.shape, plan.halo, plan.grid)
-    block, region = np.asarray(image[read]), regions.within(region, read)
+    read = plan.needed(region, image.shape)
+    plan, block, region = plan.for_part(read), np.asarray(image[read]), regions.within(region, read)
     result, cast = np.empty(shape, plan.dtype), Caster(plan.dtype)
 
     side, done = plan.tile, 0
-    tiles = deque(regions.split(region, regions.tile_steps(shape, plan.axes, side, plan.grid)))
+    tiles = deque(regions.split(region, _tile_steps(plan, region, side)))
     while tiles:
         try:
             planes = _denoise_tile(plan, block, tiles[0])
@@ -77,7 +91,7 @@ def denoise_region(plan: Plan, image: Any, region: Region | None = None) -> Job[
             if not is_out_of_memory(error) or side <= SMALLEST_TILE:
                 raise
             side //= 2
-            steps = regions.tile_steps(regions.shape_of(tiles[0]), plan.axes, side, plan.grid)
+            steps = _tile_steps(plan, tiles[0], side)
             tiles = deque(piece for tile in tiles for piece in regions.split(tile, steps))
             continue
         tile = tiles.popleft()

@@ -9,13 +9,14 @@ from napari_prdenoise.networks.layers import Conv
 class FusedConv(nn.Module):
     def __init__(self, conv: Conv) -> None:
         super().__init__()
-        self.weight, self.activation = conv.weight, "relu" if conv.relu else "none"
+        self.weight, self.bias = conv.weight, conv.bias
+        self.activation = "relu" if conv.relu else "none"
         self.geometry = [conv.padding] * 2, [conv.stride] * 2, [1, 1], 1
 
     def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
         kernel, weights = (
             torch.ops.mkldnn._convolution_pointwise,
-            (self.weight, None, *self.geometry),
+            (self.weight, self.bias, *self.geometry),
         )
         if skip is None:
             return kernel.default(x, *weights, self.activation, [], "")

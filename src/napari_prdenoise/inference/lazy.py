@@ -6,6 +6,7 @@ import dask
 import dask.array as da
 import numpy as np
 
+from napari_prdenoise.inference import neighbours
 from napari_prdenoise.inference.engine import denoise_region
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.inference.regions import chunk_steps
@@ -20,31 +21,39 @@ def _sizes(length: int, step: int, smallest: int) -> tuple[int, ...]:
     return tuple(sizes)
 
 
+def _depths(plan: Plan) -> list[int]:
+    """How far along each axis a chunk's neighbours matter."""
+    return [
+        neighbours.REACH if axis == plan.context_axis else plan.halo if letter in "YX" else 0
+        for axis, letter in enumerate(plan.axes)
+    ]
+
+
 def _denoise_block(
     block: np.ndarray, plan: Plan, chunks: tuple[tuple[int, ...], ...], block_id: tuple[int, ...]
 ) -> np.ndarray:
-    starts = [plan.halo if a in "YX" and i else 0 for a, i in zip(plan.axes, block_id, strict=True)]
-    region = tuple(
-        slice(start, start + sizes[i])
-        for start, sizes, i in zip(starts, chunks, block_id, strict=True)
-    )
-    return drain(denoise_region(plan, block, region))
+    place, region = [], []
+    for depth, sizes, i in zip(_depths(plan), chunks, block_id, strict=True):
+        start, margin = sum(sizes[:i]), depth if i else 0
+        place.append(slice(start, start + sizes[i]))
+        region.append(slice(margin, margin + sizes[i]))
+    return drain(denoise_region(plan.for_part(tuple(place)), block, tuple(region)))
 
 
 def denoise_lazily(plan: Plan, image: Any, node: Any = None) -> da.Array:
     """`node` is the plan as a delayed value, where a cluster already holds it."""
-    steps = chunk_steps(image.shape, plan.axes)
+    depths, steps = _depths(plan), chunk_steps(image.shape, plan.axes)
+    # With one plane more than the depth, the chunks at the ends hold a whole window of neighbours.
     chunks = tuple(
-        _sizes(length, step, plan.halo if letter in "YX" else 0)
-        for length, step, letter in zip(image.shape, steps, plan.axes, strict=True)
+        _sizes(length, max(step, depth + 1), depth + 1)
+        for length, step, depth in zip(image.shape, steps, depths, strict=True)
     )
     if isinstance(image, da.Array):
         source = image.rechunk(chunks)
     else:
         source = da.from_array(image, chunks, name=False, meta=np.empty(0, image.dtype))
-    y = plan.axes.index("Y")
-    if len(chunks[y]) > 1:
-        source = da.overlap.overlap(source, {y: plan.halo}, "none", allow_rechunk=False)
+    if shared := {i: depth for i, depth in enumerate(depths) if depth and len(chunks[i]) > 1}:
+        source = da.overlap.overlap(source, shared, "none", allow_rechunk=False)
     # As a node of its own, the plan and its model reach each worker once, not once a chunk.
     node = dask.delayed(plan, traverse=False) if node is None else node
     meta = np.empty((0,) * image.ndim, plan.dtype)

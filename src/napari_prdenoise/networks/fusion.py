@@ -5,12 +5,15 @@ Wang, Hu and Guan 2024, doi:10.1038/s41598-024-60139-x. docs/models.md lists the
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from napari_prdenoise.networks.layers import Conv, box_sum, unfold
+from napari_prdenoise.networks import detail
+from napari_prdenoise.networks.base import Network
+from napari_prdenoise.networks.layers import Conv, conserve, unfold
 
 CONSERVING_RADIUS = 8
 
@@ -28,7 +31,11 @@ class BlockSizes:
 
 @dataclass(frozen=True)
 class FusionSizes:
-    """The whole network. Its trunk has `width` maps at 1/`scale` of the image's resolution."""
+    """The whole network. Its trunk has `width` maps at 1/`scale` of the image's resolution.
+
+    An `equivariant` network lets any gain and offset pass through, and conserves intensity.
+    Otherwise it has the paper's biases and batch norm, and a scale of 1.
+    """
 
     channels: int
     scale: int
@@ -36,6 +43,7 @@ class FusionSizes:
     width: int
     blocks: tuple[BlockSizes, ...]
     attention: int = 8
+    equivariant: bool = True
 
 
 class Stem(nn.Module):
@@ -62,19 +70,20 @@ class Stem(nn.Module):
 class DenseBlock(nn.Module):
     """Densely connected bottlenecks, a transition, and ReLU + convolution."""
 
-    def __init__(self, trunk: int, sizes: BlockSizes) -> None:
+    def __init__(self, trunk: int, sizes: BlockSizes, bias: bool) -> None:
         super().__init__()
+        conv = partial(Conv, bias=bias)
         self.scale = scale = sizes.scale
-        self.down = Conv(trunk, sizes.width, scale, stride=scale) if scale > 1 else nn.Identity()
+        self.down = conv(trunk, sizes.width, scale, stride=scale) if scale > 1 else nn.Identity()
         self.bottlenecks = nn.ModuleList(
             nn.Sequential(
-                Conv(sizes.width + i * sizes.growth, sizes.bottleneck, 1, relu=True),
-                Conv(sizes.bottleneck, sizes.growth, 3, relu=True),
+                conv(sizes.width + i * sizes.growth, sizes.bottleneck, 1, relu=True),
+                conv(sizes.bottleneck, sizes.growth, 3, relu=True),
             )
             for i in range(sizes.layers)
         )
-        self.transition = Conv(sizes.width + sizes.layers * sizes.growth, sizes.width, 1, relu=True)
-        self.conv = Conv(sizes.width, trunk * scale**2, 3 if scale == 1 else 1)
+        self.transition = conv(sizes.width + sizes.layers * sizes.growth, sizes.width, 1, relu=True)
+        self.conv = conv(sizes.width, trunk * scale**2, 3 if scale == 1 else 1)
 
     def forward(self, x: Tensor, skip: Tensor) -> Tensor:
         x = self.down(x)
@@ -86,16 +95,25 @@ class DenseBlock(nn.Module):
         return unfold(self.conv(x), self.scale) + skip
 
 
+class PixelNorm(nn.Module):
+    """Divides by each pixel's own magnitude, which makes what follows blind to the scale."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x / (x.abs().mean(1, keepdim=True) + max(torch.finfo(x.dtype).tiny, 1e-12))
+
+
 class CAFFM(nn.Module):
     """Blends shallow and deep features by three attention branches that pool over a window."""
 
     SIZE = 7
 
-    def __init__(self, width: int, reduced: int) -> None:
+    def __init__(self, width: int, reduced: int, batch_norm: bool) -> None:
         super().__init__()
         self.reduce = Conv(width, reduced, 1)
+        self.first_norm = nn.BatchNorm2d(reduced) if batch_norm else PixelNorm()
         self.branches = nn.Parameter(torch.randn(3, self.SIZE, self.SIZE) / self.SIZE)
         self.expand = Conv(reduced, width, 1)
+        self.last_norm = nn.BatchNorm2d(width) if batch_norm else nn.Identity()
 
     def kernel(self) -> Tensor:
         """The mean of the branches as one convolution, which it is because each is linear.
@@ -113,64 +131,76 @@ class CAFFM(nn.Module):
         return (height_width / reduced + along_width + along_height) / 3
 
     def forward(self, shallow: Tensor, deep: Tensor) -> Tensor:
-        x = self.reduce(shallow + deep)
-        # Dividing by each pixel's own magnitude makes the attention blind to the image's scale.
-        x = x / (x.abs().mean(1, keepdim=True) + max(torch.finfo(x.dtype).tiny, 1e-12))
+        x = self.first_norm(self.reduce(shallow + deep))
         x = F.conv2d(x, self.kernel(), padding=self.SIZE // 2)
-        return torch.lerp(deep, shallow, self.expand(x).sigmoid_())
+        return torch.lerp(deep, shallow, self.last_norm(self.expand(x)).sigmoid_())
 
 
-def conserve(noise: Tensor, present: Tensor) -> Tensor:
-    """Hand whatever intensity the noise estimate would remove back to the pixels around.
-
-    The estimate then sums to zero, and is zero at missing pixels.
-    """
-    noise = noise * present
-    share = noise.sum(1) / box_sum(present.sum(1), CONSERVING_RADIUS).clamp_min(1)
-    return noise.addcmul(present, box_sum(share, CONSERVING_RADIUS).contiguous()[:, None], value=-1)
+def to_cells(image: Tensor, scale: int) -> Tensor:
+    """Each cell holds one pixel of each phase: (n, phase, channel, y, x)."""
+    cells = image.unflatten(3, (-1, scale)).unflatten(2, (-1, scale))
+    return cells.permute(0, 3, 5, 1, 2, 4).contiguous().flatten(1, 2)
 
 
-class FusionNetwork(nn.Module):
-    """Predicts the noise in a float32 batch whose sides are multiples of `grid`."""
+def to_phases(cells: Tensor) -> Tensor:
+    """Cells of values, and of whether each pixel is present."""
+    return torch.stack([cells, cells * 0 + 1]).nan_to_num_(0)
+
+
+def from_cells(cells: Tensor) -> Tensor:
+    scale = math.isqrt(cells.shape[1])
+    return cells.unflatten(1, (scale, scale)).permute(0, 3, 4, 1, 5, 2).flatten(4).flatten(2, 3)
+
+
+class FusionNetwork(Network):
+    architecture = "fusion"
 
     def __init__(self, sizes: FusionSizes) -> None:
         super().__init__()
-        self.sizes = sizes
-        self.stem = Stem(sizes)
-        self.shallow = Conv(sizes.stem, sizes.width, 3)
-        self.blocks = nn.ModuleList(DenseBlock(sizes.width, block) for block in sizes.blocks)
-        self.merge = Conv(sizes.width * len(sizes.blocks), sizes.width, 1)
-        self.attention = CAFFM(sizes.width, sizes.attention)
-        self.head = Conv(sizes.width, sizes.channels * sizes.scale**2, 3)
+        self.sizes, plain = sizes, not sizes.equivariant
+        conv = partial(Conv, bias=plain)
+        self.stem = conv(sizes.channels, sizes.stem, 3, relu=True) if plain else Stem(sizes)
+        self.shallow = conv(sizes.stem, sizes.width, 3)
+        self.blocks = nn.ModuleList(DenseBlock(sizes.width, block, plain) for block in sizes.blocks)
+        self.merge = conv(sizes.width * len(sizes.blocks), sizes.width, 1)
+        self.attention = CAFFM(sizes.width, sizes.attention, plain)
+        self.head = conv(sizes.width, sizes.channels * sizes.scale**2, 3)
         self.head.weight.data *= 0.1
 
     @property
     def grid(self) -> int:
-        """Tiles start on multiples of this."""
-        return self.sizes.scale * math.lcm(*(block.scale for block in self.sizes.blocks))
+        own = self.sizes.scale * math.lcm(*(block.scale for block in self.sizes.blocks))
+        return own if self.sizes.equivariant else math.lcm(own, detail.GRID)
+
+    @property
+    def reach(self) -> int:
+        """In cells."""
+        reach = 4 + CAFFM.SIZE // 2
+        reach += CONSERVING_RADIUS if self.sizes.equivariant else detail.REACH
+        return reach + sum(block.scale * block.layers + 1 for block in self.sizes.blocks)
 
     @property
     def halo(self) -> int:
-        """How far beyond a tile the pixels that affect it can lie."""
-        reach = 4 + CAFFM.SIZE // 2 + CONSERVING_RADIUS
-        reach += sum(block.scale * block.layers + 1 for block in self.sizes.blocks)
-        return math.ceil(reach * self.sizes.scale / self.grid) * self.grid
+        return math.ceil(self.reach * self.sizes.scale / self.grid) * self.grid
 
-    def forward(self, image: Tensor) -> Tensor:
-        scale = self.sizes.scale
-        # Each cell of the trunk's grid holds one pixel of each phase. NaN is a missing pixel.
-        cells = image.unflatten(3, (-1, scale)).unflatten(2, (-1, scale))
-        cells = cells.permute(0, 3, 5, 1, 2, 4).contiguous().flatten(1, 2)
-        phases = torch.stack([cells, cells * 0 + 1]).nan_to_num_(0)
+    def ends(self) -> list[nn.Module]:
+        return [self.stem, self.head, self.attention]
 
-        x = shallow = self.shallow(self.stem(phases))
+    def trunk(self, x: Tensor, extra: Tensor | None = None) -> Tensor:
+        """From the first layer's maps to the noise, with one channel for each pixel of a cell."""
+        x = shallow = self.shallow(x, extra)
         outputs = []
         for block in self.blocks:
             x = block(x, shallow)
             outputs.append(x)
         x = self.attention(shallow, self.merge(torch.cat(outputs, 1)))
-        x = self.head(x).to(torch.float32, memory_format=torch.contiguous_format)
+        return self.head(x).to(torch.float32, memory_format=torch.contiguous_format)
 
-        noise = conserve(x.view(cells.shape), phases[1])
-        noise = noise.unflatten(1, (scale, scale)).permute(0, 3, 4, 1, 5, 2)
-        return noise.reshape(image.shape)
+    def forward(self, image: Tensor) -> Tensor:
+        if not self.sizes.equivariant:
+            x, factor = detail.split_detail(image)
+            x = x.to(self.head.weight.dtype, memory_format=torch.channels_last)
+            return self.trunk(self.stem(x)) * factor
+        phases = to_phases(to_cells(image, self.sizes.scale))
+        noise = self.trunk(self.stem(phases)).view(phases.shape[1:])
+        return from_cells(conserve(noise * phases[1], phases[1], CONSERVING_RADIUS))

@@ -8,20 +8,9 @@ from typing import Any
 import numpy as np
 
 from napari_prdenoise.inference import regions
-from napari_prdenoise.inference.axes import resolve_axes, to_planes, without_alpha
-from napari_prdenoise.inference.casting import fits_in_memory
+from napari_prdenoise.inference.axes import resolve_axes
+from napari_prdenoise.inference.one_plane import read_planes
 from napari_prdenoise.inference.regions import Region
-
-# Scoring a plane takes about this many float64 copies of it.
-COPIES = 12
-
-
-def read_planes(image: Any, region: Region, axes: str) -> np.ndarray:
-    """A float64 copy of one plane's region, of shape (samples, Y, X) and without alpha."""
-    if not fits_in_memory((COPIES, regions.size_of(region)), np.dtype(np.float64)):
-        raise ValueError("A plane this large cannot be measured in memory. Measure a part of it.")
-    planes = without_alpha(to_planes(np.asarray(image[region]), axes))
-    return np.array(planes.reshape(planes.shape[-3:]), np.float64, order="C")
 
 
 @dataclass(frozen=True)

@@ -158,7 +158,7 @@ def assess(
         _add_scores(report, scores, is_rgb(reference, axes))
 
     if noisy and results:
-        from napari_prdenoise.quality.noise_level import estimate
+        from napari_prdenoise.inference.noise_level import estimate
 
         residuals, sigmas = [], []
         for result in results:

@@ -14,6 +14,7 @@ class Clock:
 
     budget: float
     warm_up_steps: int
+    peak: float = 1.0
     seconds: float = 0.0
     steps: int = 0
     pixels: int = 0
@@ -24,7 +25,7 @@ class Clock:
 
     @property
     def rate(self) -> float:
-        return min((self.steps + 1) / self.warm_up_steps, 1 - self.fraction)
+        return self.peak * min((self.steps + 1) / self.warm_up_steps, 1 - self.fraction)
 
 
 def fit(optimiser: Optimiser, next_batch: Callable[[], Pair], clock: Clock) -> Iterator[float]:

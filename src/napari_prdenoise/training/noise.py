@@ -1,5 +1,7 @@
 """Noise families. Each takes clean crops in 0..1 and returns zero-mean noise for them."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.distributions import Gamma
@@ -15,6 +17,14 @@ def none(clean: Tensor) -> Tensor:
 def gaussian(clean: Tensor) -> Tensor:
     sigma = torch.where(chance(clean, 0.7), uniform(clean, 10, 45), log_uniform(clean, 1.5, 80))
     return torch.randn_like(clean) * sigma / 255
+
+
+def gaussian_between(low: float, high: float) -> Callable[[Tensor], Tensor]:
+    """The papers' noise, with a sigma on their scale of 255.
+
+    Faint noise is drawn more often, since heavy noise weighs more in a squared error.
+    """
+    return lambda clean: torch.randn_like(clean) / uniform(clean, 1 / high, 1 / low) / 255
 
 
 def _shot(clean: Tensor, photons: Tensor) -> Tensor:

@@ -5,51 +5,43 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from napari_prdenoise.networks.fusion import FusionNetwork
-
-
-def log_mse(estimate: Tensor, noise: Tensor) -> Tensor:
-    """The log of each crop's squared error, which weighs faint and heavy noise alike.
-
-    The floors stop empty and noise-free crops, whose error can near zero, from taking over.
-    Errors that repeat on the network's grid count extra, since they show as a checkerboard.
-    """
-    error = torch.where(noise.isnan(), 0, estimate - noise)
-    floor = 0.02 * noise.nan_to_num().square().mean((1, 2, 3)) + (0.8 / 255) ** 2
-    pattern = error.unflatten(3, (-1, 4)).unflatten(2, (-1, 4)).mean((2, 4))
-    pattern = pattern.var((2, 3), correction=0).mean(1)
-    return (error.square().mean((1, 2, 3)) + 12 * pattern + floor).log().mean()
+from napari_prdenoise.networks.base import Network
+from napari_prdenoise.training.objectives import Objective, log_mse
 
 
 class Optimiser:
-    """Muon for the hidden convolutions, and Adam for the first, the last and the attention."""
+    """Muon for the hidden convolutions' kernels, and Adam for the rest.
 
-    def __init__(self, network: FusionNetwork, precision: torch.dtype) -> None:
+    A parameter that gets no gradient from the objective stays as it is.
+    """
+
+    def __init__(
+        self, network: Network, precision: torch.dtype, objective: Objective = log_mse
+    ) -> None:
         self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.precision = precision
-        outer = [network.stem, network.head, network.attention]
-        plain = [p for module in outer for p in module.parameters()]
-        self.hidden = [p for p in network.parameters() if all(p is not q for q in plain)]
+        self.precision, self.objective = precision, objective
+        ends = {p for module in network.ends() for p in module.parameters()}
+        self.hidden = [p for p in network.parameters() if p.ndim == 4 and p not in ends]
+        plain = [p for p in network.parameters() if p.ndim != 4 or p in ends]
         # Muon takes matrices, so it gets views of the kernels.
         self.matrices = [p.detach().permute(0, 2, 3, 1).view(len(p), -1) for p in self.hidden]
         self.parts = [
             torch.optim.Muon(self.matrices, lr=0.003, weight_decay=0.02),
-            torch.optim.Adam(plain, lr=6e-4, betas=(0.9, 0.99)),
+            torch.optim.Adam(plain, lr=6e-4, betas=(0.9, 0.99), fused=True),
         ]
 
     def step(self, noisy: Tensor, clean: Tensor, rate: float) -> Tensor:
         """Learn from one batch at `rate` times the peak learning rates, and return the loss."""
         with torch.autocast(noisy.device.type, torch.bfloat16, self.precision == torch.bfloat16):
-            estimate = self.network(noisy)
-        loss = log_mse(estimate, noisy - clean)
+            loss = self.objective(self.network, noisy, clean)
         self.network.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(
             self.network.parameters(), 1.0, error_if_nonfinite=True, foreach=True
         )
         for matrix, kernel in zip(self.matrices, self.hidden, strict=True):
-            assert kernel.grad is not None
-            matrix.grad = kernel.grad.permute(0, 2, 3, 1).reshape(matrix.shape)
+            if kernel.grad is not None:
+                matrix.grad = kernel.grad.permute(0, 2, 3, 1).reshape(matrix.shape)
         for part in self.parts:
             part.param_groups[0]["lr"] = rate * part.defaults["lr"]
             part.step()

@@ -1,18 +1,19 @@
 """Turns the pairs that people acquire into matched patches to train on."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from napari_prdenoise.inference import regions
+from napari_prdenoise.inference import neighbours, regions
 from napari_prdenoise.inference.held import find_held
+from napari_prdenoise.inference.one_plane import read_planes
 from napari_prdenoise.inference.regions import Region
 from napari_prdenoise.jobs import Job, Progress
-from napari_prdenoise.quality.planes import Pair, read_planes
+from napari_prdenoise.quality.planes import Pair
 from napari_prdenoise.training import alignment
+from napari_prdenoise.training.patches import Patch, spread
 
 SIDE, SMALLEST_SIDE = 512, 48
 # Of the noise variance in a pair, the reference may hold this much: about 1.5 times the RMS.
@@ -22,23 +23,6 @@ MOST_WARP, MOST_BLUR = 0.15, 0.4
 
 class Misfit(ValueError):
     """A true pair that would do harm. Among others, it is left out rather than refused."""
-
-
-@dataclass(frozen=True)
-class Patch:
-    """Float32 planes of shape (samples, Y, X), in which NaN is a pixel to leave out."""
-
-    noisy: np.ndarray
-    clean: np.ndarray
-
-    def __getitem__(self, window: Any) -> "Patch":
-        return Patch(self.noisy[window], self.clean[window])
-
-
-def spread(items: Sequence[Any], count: int) -> list[Any]:
-    """At most `count` of the items, evenly spaced."""
-    count = min(count, len(items))
-    return [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]
 
 
 def _regions(pair: Pair, count: int) -> list[Region]:
@@ -64,18 +48,41 @@ def _mask(pair: Pair, region: Region) -> np.ndarray:
     return pair.mask[inner[pair.axes.index("Y")], inner[pair.axes.index("X")]]
 
 
-def _read(pair: Pair, region: Region) -> tuple[Patch, np.ndarray]:
+def _around(image: Any, region: Region, axes: str, axis: int | None) -> list[np.ndarray | float]:
+    if axis is None:
+        return []
+    return [
+        read_planes(image, (*region[:axis], slice(i, i + 1), *region[axis + 1 :]), axes)
+        if i >= 0
+        else np.nan
+        for i in neighbours.indices(region[axis], image.shape[axis])[:, 0]
+    ]
+
+
+def _read(pair: Pair, region: Region, context: int | None) -> tuple[Patch, np.ndarray]:
     """A patch whose halves each span about 1, and what they were divided by."""
     halves: list[np.ndarray] = []
     spans = []
-    for image in (pair.first, pair.second):
+    for image, axis in ((pair.first, context), (pair.second, None)):
         planes = read_planes(image, region, pair.axes)
         # The network never sees a noisy image's flat patches, but a reference's are good targets.
         planes[find_held(planes, flat_patches=not halves)] = np.nan
-        planes -= np.fmin.reduce(planes, axis=None)
-        spans.append(np.nan_to_num(np.fmax.reduce(planes, axis=None)) or 1)
-        halves.append((planes / spans[-1]).astype(np.float32))
-    return Patch(*halves), np.array(spans)
+        stack = np.stack(np.broadcast_arrays(planes, *_around(image, region, pair.axes, axis)))
+        stack[np.isinf(stack)] = np.nan
+        stack -= np.fmin.reduce(planes, axis=None)
+        spans.append(np.nan_to_num(np.fmax.reduce(stack[0], axis=None)) or 1)
+        halves.append((stack / spans[-1]).astype(np.float32))
+    return Patch(halves[0][0], halves[1][0], halves[0][1:]), np.array(spans)
+
+
+def _shares_noise(patch: Patch) -> bool:
+    """Whether the reference was made from neighbouring planes, which a network would then copy."""
+    own = alignment.band(patch.noisy - patch.clean, 0, 1)
+    for plane in patch.around[np.isfinite(patch.around).any((1, 2, 3))]:
+        other = alignment.band(plane - patch.clean, 0, 1)
+        if other.var() < 0.7 * own.var() or np.mean(own * other) < -0.06 * own.var():
+            return True
+    return False
 
 
 def _check_noise(patches: list[Patch], name: str) -> None:
@@ -109,8 +116,13 @@ def _describe(name: str, shift: np.ndarray, gain: float) -> str:
     return f"{name}: the reference was {moved}, scaled by {gain:.3g} and matched in offset."
 
 
-def prepare(pair: Pair, name: str, count: int) -> Job[tuple[list[Patch], str]]:
-    """Up to `count` matched patches, and a sentence on what was done to the reference."""
+def prepare(
+    pair: Pair, name: str, count: int, context: int | None = None
+) -> Job[tuple[list[Patch], str]]:
+    """Up to `count` matched patches, and a sentence on what was done to the reference.
+
+    The patches have neighbouring planes along the axis `context`.
+    """
     sizes = [regions.shape_of(pair.region)[pair.axes.index(letter)] for letter in "YX"]
     if min(sizes) < SMALLEST_SIDE:
         raise ValueError(
@@ -119,7 +131,7 @@ def prepare(pair: Pair, name: str, count: int) -> Job[tuple[list[Patch], str]]:
         )
     places, patches, spans, shifts = _regions(pair, count), [], [], []
     for i, place in enumerate(places):
-        patch, span = _read(pair, place)
+        patch, span = _read(pair, place, context)
         patches.append(patch)
         spans.append(span)
         shifts.append(alignment.find_shift(patch.noisy, patch.clean))
@@ -134,7 +146,7 @@ def prepare(pair: Pair, name: str, count: int) -> Job[tuple[list[Patch], str]]:
         clean = alignment.move(patch.clean, usual if shift is None else shift)
         if pair.mask is not None:
             clean = np.where(_mask(pair, places[i]), clean, np.nan)
-        patches[i] = Patch(patch.noisy, clean)
+        patches[i] = replace(patch, clean=clean)
         terms.append(alignment.gain_terms(patch.noisy, clean) * span[:, None] / spans[0][1])
         terms[-1] *= span[1] / spans[0][1]
         yield Progress(1, 1)
@@ -155,10 +167,14 @@ def prepare(pair: Pair, name: str, count: int) -> Job[tuple[list[Patch], str]]:
         noise = np.ma.masked_invalid(patch.noisy - clean)
         if noise.count():
             clean += noise.mean((1, 2)).filled(0)[:, None, None]
-            matched.append(Patch(patch.noisy, clean))
+            matched.append(replace(patch, clean=clean))
             gains.append(gain.mean())
     if not matched:
         raise ValueError(f"{name} has too little structure to match. Use a field with more in it.")
     _check_noise(matched, name)
     _check_geometry(matched, name)
-    return matched, _describe(name, usual, float(np.median(gains)))
+    note = _describe(name, usual, float(np.median(gains)))
+    if context is not None and np.mean(list(map(_shares_noise, spread(matched, 5)))) > 0.3:
+        matched = [replace(patch, around=patch.around[:0]) for patch in matched]
+        note += " It holds the neighbouring planes' own noise, so they were not used."
+    return matched, note

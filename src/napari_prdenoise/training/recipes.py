@@ -1,17 +1,49 @@
 """Named recipes: a network's sizes, and what it trains on."""
 
 from dataclasses import dataclass
+from typing import Any
 
+from napari_prdenoise.networks.feature_space import FeatureSpaceSizes
 from napari_prdenoise.networks.fusion import BlockSizes, FusionSizes
-from napari_prdenoise.training import noise
+from napari_prdenoise.networks.stack import StackSizes
+from napari_prdenoise.training import noise, objectives
 from napari_prdenoise.training.scenes import Scenes
-from napari_prdenoise.training.synthesis import Ingredient
+from napari_prdenoise.training.stacks import synthesise_stacks
+from napari_prdenoise.training.synthesis import Ingredient, Pair, synthesise
+
+
+@dataclass(frozen=True)
+class Stage:
+    """`share` is of the training time, and `rate` multiplies the usual learning rates.
+
+    Batch norm follows the batches only if `normalising`, and never after a warm start.
+    """
+
+    name: str
+    objective: objectives.Objective
+    share: float = 1.0
+    rate: float = 1.0
+    normalising: bool = False
 
 
 @dataclass(frozen=True)
 class Recipe:
-    sizes: FusionSizes
+    """`sigmas` is the range of Gaussian noise, out of 255, for a network that knows no other.
+
+    Small `crops` learn faster, and large ones at the end teach the network about distant context.
+    `batch` multiplies the usual batch size.
+    """
+
+    sizes: Any
     mixture: tuple[Ingredient, ...]
+    stages: tuple[Stage, ...] = (Stage("whole", objectives.log_mse),)
+    sigmas: tuple[float, float] | None = None
+    crops: tuple[int, int] = (64, 96)
+    batch: float = 1.0
+
+    def pool(self, scenes: Scenes, size: int) -> Pair:
+        make = synthesise_stacks if isinstance(self.sizes, StackSizes) else synthesise
+        return make(scenes, self.mixture, size)
 
 
 GRAY = Recipe(
@@ -50,6 +82,16 @@ GRAY = Recipe(
     ),
 )
 
+STACK = Recipe(
+    StackSizes(**vars(GRAY.sizes)),
+    GRAY.mixture,
+    (
+        Stage("gate", objectives.gating, 0.12, rate=1.2),
+        Stage("whole", objectives.eventful, 0.88, rate=0.3),
+    ),
+    batch=0.6,
+)
+
 COLOUR = Recipe(
     FusionSizes(
         channels=3,
@@ -83,4 +125,47 @@ COLOUR = Recipe(
     ),
 )
 
-RECIPES = {"fusion-gray": GRAY, "fusion-colour": COLOUR}
+
+def _gaussian_mixture(sigmas: tuple[float, float]) -> tuple[Ingredient, ...]:
+    family = noise.gaussian_between(*sigmas)
+    return (
+        Ingredient(184, Scenes.photo, family, 0.01),
+        Ingredient(8, Scenes.microscopy, family, 0.3),
+        Ingredient(4, Scenes.bright_microscopy, family),
+        Ingredient(2, Scenes.contrasty_photo, family),
+        Ingredient(2, Scenes.background, family, 0.8),
+    )
+
+
+def _fusion_paper(channels: int) -> Recipe:
+    block = BlockSizes(scale=1, width=24, bottleneck=48, growth=12, layers=6)
+    sizes = FusionSizes(channels, 1, 64, 24, (block,) * 3, attention=6, equivariant=False)
+    stages = (
+        Stage("batch norm", objectives.residual_mse, 0.03, 1.3, normalising=True),
+        Stage("whole", objectives.residual_mse, 0.97, 0.9),
+    )
+    return Recipe(sizes, _gaussian_mixture((15, 50)), stages, (15, 50), (56, 80), 0.3)
+
+
+def _feature_space(channels: int, sigmas: tuple[float, float]) -> Recipe:
+    stages = (
+        Stage("classifier", objectives.classification, 0.01, 1.6, normalising=True),
+        Stage("denoiser", objectives.feature_denoising, 0.02, 1.6),
+        Stage("decoder", objectives.decoding, 0.04, 1.6),
+        Stage("joint", objectives.joint, 0.93, 1.0),
+    )
+    mixture = _gaussian_mixture(sigmas)
+    return Recipe(FeatureSpaceSizes(channels), mixture, stages, sigmas, (56, 80), 0.3)
+
+
+RECIPES = {
+    "fusion-gray": GRAY,
+    "fusion-colour": COLOUR,
+    "fusion-stack": STACK,
+    "feature-space-gray-low": _feature_space(1, (15, 25)),
+    "feature-space-gray-high": _feature_space(1, (35, 55)),
+    "feature-space-colour-low": _feature_space(3, (15, 25)),
+    "feature-space-colour-high": _feature_space(3, (35, 55)),
+    "fusion-paper-gray": _fusion_paper(1),
+    "fusion-paper-colour": _fusion_paper(3),
+}

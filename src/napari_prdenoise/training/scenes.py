@@ -63,6 +63,15 @@ class Scenes:
         x = x.clamp_min(0) ** log_uniform(x, 0.7, 1.4) * uniform(x, 0.4, 1.1)
         return x.reshape(count, self.channels, size, size)
 
+    def bright_microscopy(self, count: int, size: int) -> Tensor:
+        """Micrographs with many times a photograph's contrast."""
+        x = self.microscopy(count, size)
+        return x * log_uniform(x, 1, 20)
+
+    def contrasty_photo(self, count: int, size: int) -> Tensor:
+        x = self.clean_photo(count, size) if scalar(0, 1) < 0.5 else self.soft_photo(count, size)
+        return x * log_uniform(x, 1, 5)
+
     def background(self, count: int, size: int) -> Tensor:
         """Flat fields and gentle gradients."""
         like = self.photo(count, 1)

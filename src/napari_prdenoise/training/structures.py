@@ -59,3 +59,12 @@ def lattice(like: Tensor) -> Tensor:
 def hot_pixels(like: Tensor) -> Tensor:
     """Pixels far brighter than any noise. They are kept, as point sources would be."""
     return (torch.rand_like(like[:, :1]) < 6e-4) * log_uniform(like, 25, 150)
+
+
+def some(like: Tensor) -> Tensor:
+    """A random choice of the structures, in every channel."""
+    image = torch.zeros_like(like)
+    for structure, share in ((spots, 0.75), (filaments, 0.25), (lattice, 0.05), (hot_pixels, 0.05)):
+        chosen = chance(like, share).flatten()
+        image[chosen] += structure(like[chosen])
+    return image

@@ -11,12 +11,6 @@ from napari_prdenoise.training.draws import chance, log_uniform, rms, scalar, un
 from napari_prdenoise.training.scenes import Scenes
 
 Pair = tuple[Tensor, Tensor]
-STRUCTURES = (
-    (structures.spots, 0.75),
-    (structures.filaments, 0.25),
-    (structures.lattice, 0.05),
-    (structures.hot_pixels, 0.05),
-)
 
 
 @dataclass(frozen=True)
@@ -31,17 +25,14 @@ class Ingredient:
 
 def _add_structures(noisy: Tensor, clean: Tensor) -> Pair:
     level = rms(noisy - clean).clamp_min(0.004)
-    extra = torch.zeros_like(clean)
-    for structure, share in STRUCTURES:
-        chosen = chance(clean, share).flatten()
-        extra[chosen] += structure(clean[chosen])
+    extra = structures.some(clean)
     if clean.shape[1] > 1:
         extra *= torch.where(chance(clean, 0.4), 1, chance(clean, 0.5, clean.shape[1]))
     shot = extra.clamp_min(0).sqrt() * chance(clean, 0.4) * uniform(clean, 0, 0.6)
     return noisy + level * (extra + shot * torch.randn_like(clean)), clean + level * extra
 
 
-def _digitise(noisy: Tensor, clean: Tensor) -> Pair:
+def digitise(noisy: Tensor, clean: Tensor) -> Pair:
     """Round, saturate and pad some of the crops, as acquisition and registration do.
 
     Inference hides flat patches and bad pixels from the network as NaN, and so does this.
@@ -65,7 +56,7 @@ def _digitise(noisy: Tensor, clean: Tensor) -> Pair:
     return noisy.masked_fill(hidden, torch.nan), clean
 
 
-def _orient(x: Tensor) -> Tensor:
+def orient(x: Tensor) -> Tensor:
     """Give crops the eight orientations in turn."""
     parts = x[torch.randperm(len(x))].tensor_split(8)
     return torch.cat([(p.mT if i > 3 else p).rot90(i, (2, 3)) for i, p in enumerate(parts)])
@@ -75,24 +66,24 @@ def synthesise(scenes: Scenes, mixture: Sequence[Ingredient], size: int) -> Pair
     """One shuffled pool of pairs."""
     pairs = []
     for part in mixture:
-        clean = _orient(part.scene(scenes, part.count, size))
+        clean = orient(part.scene(scenes, part.count, size))
         if scenes.channels == 3 and scalar(0, 1) < 0.3:
             clean = clean.flip(1)
         noisy = clean + part.noise(clean)
         if n := int(part.count * part.structured + scalar(0, 1)):
             noisy[:n], clean[:n] = _add_structures(noisy[:n], clean[:n])
-        pairs.append(torch.cat(_digitise(noisy, clean), 1))
-    pool = _orient(torch.cat(pairs))
+        pairs.append(torch.cat(digitise(noisy, clean), 1))
+    pool = orient(torch.cat(pairs))
     noisy, clean = pool[torch.randperm(len(pool))].chunk(2, 1)
     return noisy, clean
 
 
-def batches(scenes: Scenes, mixture: Sequence[Ingredient], size: int, count: int) -> Iterator[Pair]:
+def batches(pool: Callable[[], Pair], count: int) -> Iterator[Pair]:
     """Endless batches, cut from pools because synthesis is much faster in bulk."""
     while True:
-        pools = [synthesise(scenes, mixture, size)]
+        pools = [pool()]
         while len(pools) * len(pools[0][0]) < count:
-            pools.append(synthesise(scenes, mixture, size))
+            pools.append(pool())
         noisy, clean = (torch.cat(half) for half in zip(*pools, strict=True))
         for start in range(0, len(noisy) - count + 1, count):
             yield noisy[start : start + count], clean[start : start + count]

@@ -7,13 +7,16 @@ from typing import Any
 from magicgui.widgets import CheckBox, ComboBox, FloatSlider, LineEdit, PushButton
 from napari.layers import Image
 
-from napari_prdenoise.catalogue import model_names
+from napari_prdenoise.catalogue import architectures, model_names
+from napari_prdenoise.inference.axes import UNKNOWN
 from napari_prdenoise.inference.casting import fits_in_memory
 from napari_prdenoise.settings import Settings
 from napari_prdenoise.widgets import denoise_jobs, parts, tuning_jobs
 from napari_prdenoise.widgets.background import Background
+from napari_prdenoise.widgets.context_picker import ContextPicker
 from napari_prdenoise.widgets.denoise_jobs import SAME_DTYPE, Result
 from napari_prdenoise.widgets.dock import Dock, offer_model
+from napari_prdenoise.widgets.feature_maps import FeatureMaps
 from napari_prdenoise.widgets.helper_layers import image_layers
 from napari_prdenoise.widgets.job_bar import JobBar
 from napari_prdenoise.widgets.layers import RECORD_KEY, Source, add_result, derive
@@ -35,8 +38,11 @@ class DenoiseWidget(Dock):
 
         self.layer = ComboBox(label="Layer", choices=self._layer_choices)
         self.model = ComboBox(label="Model", choices=lambda _: model_names())
+        self.model.tooltip = "fusion suits most images. The others are two papers' methods."
         self.strength = FloatSlider(label="Strength", value=1.0, min=0.0, max=1.0, step=0.05)
         self.strength.tooltip = "1 removes all the noise that the model finds; 0 changes nothing."
+        self.neighbours = ContextPicker()
+        self.features = FeatureMaps(self._viewer)
         self.live = CheckBox(text="Live preview", tooltip="Denoise what is in view as you move.")
         self.reference = ComboBox(label="Clean reference", choices=self._reference_choices)
         self.reference.tooltip = "Fine-tune on the layer and this one for 30 s, and then denoise."
@@ -54,12 +60,11 @@ class DenoiseWidget(Dock):
         self.progress = JobBar()
 
         main = parts.form(self.layer, self.model, self.strength)
-        self.extend(
-            [main, self.live, self.button, self.progress, self.save_button, self.device_label]
-        )
+        self.extend([main, self.neighbours, self.live, self.button, self.progress])
+        self.extend([self.save_button, self.features, self.device_label])
         self._advanced_form = parts.form(self.reference, self.axes, self.device, self.dtype)
         self.advanced = parts.folded("Advanced", self._advanced_form)
-        self.native.layout().insertWidget(2, self.advanced)
+        self.native.layout().insertWidget(3, self.advanced)
         self.native.layout().addStretch()
 
         self.preview = Preview(self._viewer, self.native)
@@ -73,12 +78,16 @@ class DenoiseWidget(Dock):
         self.button.clicked.connect(self.run)
         self.save_button.clicked.connect(self.save)
         self.device.changed.connect(self._find_device)
+        self.features.button.clicked.connect(self.show_features)
+        for subject in (self.layer, self.model, self.axes):
+            subject.changed.connect(self._update_options)
         settings = (self.model, self.strength, self.axes, self.device, self.dtype)
-        for widget in (self.live, self.layer, *settings):
+        for widget in (self.live, self.layer, self.neighbours.buttons, *settings):
             widget.changed.connect(self._update_preview)
         events = self._viewer.layers.events
         self._follow(events.inserted, self._layers_changed)
         self._follow(events.removed, self._layers_changed)
+        self._follow(events, self._layer_edited)
         self._follow(self._viewer.layers.selection.events.changed, self._follow_selection)
         self._follow_selection()
         self._update_buttons()
@@ -120,6 +129,10 @@ class DenoiseWidget(Dock):
             self.progress.job.start(denoise_jobs.save_layer(Source.of(layer), path))
             self._running = [layer.unique_id]
 
+    def show_features(self) -> None:
+        if layers := self._chosen():
+            self.features.run(layers[-1], self._settings())
+
     def offer_model(self, name: str | None) -> None:
         self.model.reset_choices()
         if name is not None:
@@ -128,7 +141,8 @@ class DenoiseWidget(Dock):
     def _settings(self) -> Settings:
         dtype = None if self.dtype.value == AUTO else self.dtype.value
         axes = self.axes.value.strip() or None
-        return Settings(self.model.value, axes, self.strength.value, dtype, self.device.value)
+        model, strength, device = self.model.value, self.strength.value, self.device.value
+        return Settings(model, axes, strength, dtype, device, context=self.neighbours.context)
 
     def _layer_choices(self, _: Any = None) -> list[tuple[str, Any]]:
         choices = self._image_choices()
@@ -154,6 +168,7 @@ class DenoiseWidget(Dock):
         if selected and (ids := [layer.unique_id for layer in selected]) != self._last_selected:
             self._last_selected = ids
             self.layer.value = selected[0] if len(selected) == 1 else SELECTED
+        self._update_options()
 
     def _layers_changed(self, event: Any) -> None:
         if event.type == "removed" and event.value is self.preview.source:
@@ -162,13 +177,24 @@ class DenoiseWidget(Dock):
             self.progress.cancel()
         self.layer.reset_choices()
         self.reference.reset_choices()
+        self._update_options()
         self._update_buttons()
+
+    def _layer_edited(self, event: Any) -> None:
+        if event.type in ("axis_labels", "data"):
+            self._update_options()
 
     def _update_buttons(self) -> None:
         idle = not self.progress.job.busy
         self.button.enabled = idle and bool(image_layers(self._viewer))
         self.save_button.enabled = idle
         self.save_button.visible = bool(self._results())
+
+    def _update_options(self) -> None:
+        """Show the controls that the layer and the model have a use for."""
+        layers, settings = self._chosen(), self._settings()
+        self.neighbours.follow(layers, settings.axes, settings.model)
+        self.features.visible = "feature-space" in architectures(settings.model)
 
     def _update_preview(self) -> None:
         layers = self._chosen() if self.live.value else []
@@ -198,7 +224,10 @@ class DenoiseWidget(Dock):
             result = derive(source, levels, name=f"{source.name} denoised", metadata=metadata)
             add_result(self._viewer, result, source)
         seconds = sum(record["seconds"] for _, record in outcome)
-        self._note(f"Done in {seconds:.2f} s ({record['variant']} network, axes {record['axes']}).")
+        how = f"{record['variant']} network, axes {record['axes']}"
+        if record["context"] not in (None, UNKNOWN):
+            how += f", neighbours along {record['context']}"
+        self._note(f"Done in {seconds:.2f} s ({how}).")
 
     def _note(self, text: str) -> None:
         self.progress.status.value = text
@@ -213,3 +242,4 @@ class DenoiseWidget(Dock):
     def _stop(self) -> None:
         self.live.value = False
         self.progress.cancel()
+        self.features.progress.cancel()

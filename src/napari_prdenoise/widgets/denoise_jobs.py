@@ -15,6 +15,7 @@ from napari_prdenoise.files.omezarr import read_levels
 from napari_prdenoise.files.pyramid import pyramid
 from napari_prdenoise.inference import regions
 from napari_prdenoise.inference.casting import result_dtype
+from napari_prdenoise.inference.regions import Region
 from napari_prdenoise.jobs import Job, Progress, part_of
 from napari_prdenoise.settings import Settings
 from napari_prdenoise.widgets.layers import Source
@@ -38,11 +39,25 @@ def layer_dtype(source: Source, settings: Settings) -> np.dtype:
     return result_dtype(source.data.dtype, settings.dtype)
 
 
-def plan_layer(source: Source, settings: Settings) -> "Plan":
-    from napari_prdenoise.inference.plan import make_plan
+def plan_layer(source: Source, settings: Settings) -> Job["Plan"]:
+    from napari_prdenoise.inference.planning import make_plan
 
     axes = source.header(settings.axes).axes
     return make_plan(source.data, replace(settings, axes=axes, dtype=layer_dtype(source, settings)))
+
+
+def plan_view(
+    source: Source, settings: Settings, plan: "Plan | None", region: Region, shown: list[int]
+) -> Job[tuple["Plan", Region]]:
+    """A plan, unless there is one, and what to read for a region of the `shown` axes."""
+    plan = plan or (yield from plan_layer(source, settings))
+    if shown != sorted(map(plan.axes.index, "YX")):
+        raise ValueError("This needs the 2-D view of the Y and X axes.")
+    # Colour is denoised jointly, even where the viewer has a slider for it.
+    return plan, tuple(
+        slice(0, size) if letter == "S" else s
+        for s, letter, size in zip(region, plan.axes, source.data.shape, strict=True)
+    )
 
 
 def describe_device(name: str) -> Job[str]:
@@ -62,7 +77,7 @@ def _denoise_layer(source: Source, plan: "Plan", store: Path | None) -> Job[list
     header = replace(source.header(plan.axes), dtype=plan.dtype, provenance=plan.record())
     data, header = in_file_order(source.data, header)
     with create_images(store, [header], overwrite=False) as [write]:
-        yield from denoise_chunks(replace(plan, axes=header.axes), data, write)
+        yield from denoise_chunks(plan.transposed(file_order(plan.axes)), data, write)
     return [
         level.transpose(np.argsort(file_order(plan.axes)).tolist()) for level in read_levels(store)
     ]
@@ -72,7 +87,9 @@ def denoise_layers(
     sources: Sequence[Source], stores: Sequence[Path | None], settings: Settings
 ) -> Job[list[Result]]:
     """Each result goes to its OME-Zarr store if it has one, and otherwise into memory."""
-    plans = [plan_layer(source, settings) for source in sources]
+    plans = []
+    for source in sources:
+        plans.append((yield from plan_layer(source, settings)))
     sizes = [math.prod(source.data.shape) for source in sources]
     results = []
     for i, (source, plan, store) in enumerate(zip(sources, plans, stores, strict=True)):

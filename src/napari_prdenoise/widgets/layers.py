@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import napari
+import numpy as np
 from napari.layers import Image
 
 from napari_prdenoise.files import units
@@ -97,6 +98,11 @@ def derive(source: Image, data: list[Any], **changes: Any) -> Image:
         layer.contrast_limits_range = source.contrast_limits_range
         layer.contrast_limits = source.contrast_limits
     return layer
+
+
+def translation_to(layer: Image, corner: Any) -> np.ndarray:
+    """The `translate` of a derived layer whose first pixel lies at `corner` in the layer's data."""
+    return np.atleast_1d(layer.affine.inverse(layer.data_to_world(corner)))
 
 
 def shows_through(layer: Image) -> bool:

@@ -9,9 +9,9 @@ from scipy.ndimage import map_coordinates
 from skimage.draw import polygon2mask
 
 from napari_prdenoise.files.snapshot import write_snapshot
+from napari_prdenoise.inference.one_plane import read_planes
 from napari_prdenoise.inference.regions import Region, shape_of, size_of
 from napari_prdenoise.jobs import Job, Progress
-from napari_prdenoise.quality.planes import read_planes
 from napari_prdenoise.quality.report import Named, Report, assess
 from napari_prdenoise.widgets.drawings import bounding_region
 from napari_prdenoise.widgets.layers import Source

@@ -1,5 +1,6 @@
 """Live preview: the visible part of the current plane, denoised as the user moves."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +10,12 @@ from napari.layers import Image
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_prdenoise.inference.regions import Region, size_of
-from napari_prdenoise.jobs import Job
+from napari_prdenoise.jobs import Job, Progress
 from napari_prdenoise.settings import Settings
 from napari_prdenoise.widgets.background import Background
-from napari_prdenoise.widgets.denoise_jobs import plan_layer
+from napari_prdenoise.widgets.denoise_jobs import plan_view
 from napari_prdenoise.widgets.helper_layers import add_helper, discard
-from napari_prdenoise.widgets.layers import Source, derive, shows_through
+from napari_prdenoise.widgets.layers import Source, derive, shows_through, translation_to
 from napari_prdenoise.widgets.parts import delayed
 from napari_prdenoise.widgets.view_region import middle, shown_axes, visible_region
 
@@ -26,7 +27,7 @@ SETTLE_MS = 30
 FIRST_SIDE, LARGEST_SIDE = 512, 2048
 LOOK = ("contrast_limits", "gamma", "colormap", "interpolation2d")
 
-Answer = tuple["Plan", Region, np.ndarray]
+Answer = tuple[Region, np.ndarray]
 
 
 def _preview(
@@ -34,15 +35,10 @@ def _preview(
 ) -> Job[Answer]:
     from napari_prdenoise.inference.engine import denoise_region
 
-    plan = plan or plan_layer(source, settings)
-    if shown != sorted(map(plan.axes.index, "YX")):
-        raise ValueError("The preview needs the 2-D view of the Y and X axes.")
-    # Colour is denoised jointly, even where the viewer has a slider for it.
-    region = tuple(
-        slice(0, size) if letter == "S" else s
-        for s, letter, size in zip(region, plan.axes, source.data.shape, strict=True)
-    )
-    return plan, region, (yield from denoise_region(plan, source.data, region))
+    plan, region = yield from plan_view(source, settings, plan, region, shown)
+    yield Progress(0, 1, detail=plan)
+    plan = replace(plan, strength=settings.strength)
+    return region, (yield from denoise_region(plan, source.data, region))
 
 
 class Preview(QObject):
@@ -61,6 +57,7 @@ class Preview(QObject):
         self._queue: list[Region] = []
         self._hid_source = False
         self._job = Background(self)
+        self._job.progressed.connect(self._keep_plan)
         self._job.succeeded.connect(self._answered)
         self._job.failed.connect(self._failed)
         self._timer = delayed(self, SETTLE_MS, self._request)
@@ -71,13 +68,21 @@ class Preview(QObject):
 
     def show(self, source: Image | None, settings: Settings) -> None:
         """Preview `source`, or with None, stop."""
+        if source is not self.source or replace(settings, strength=1) != replace(
+            self._settings, strength=1
+        ):
+            self._plan = None
         if source is not self.source:
             self._leave()
             self.source = source
             for event, callback in self._events():
                 event.connect(callback)
         self._settings = settings
-        self._changed()
+        self._moved()
+
+    def _keep_plan(self, step: Progress) -> None:
+        """A plan can take a measurement of the noise, which is too slow to repeat."""
+        self._plan = step.detail or self._plan  # type: ignore[assignment]
 
     def _events(self) -> list[tuple[Any, Any]]:
         if self.source is None:
@@ -87,7 +92,8 @@ class Preview(QObject):
         moves = [camera.center, camera.zoom, dims.point, dims.order, dims.ndisplay]
         moves += [viewer.canvas.events.size, own.scale, own.translate, own.rotate, own.affine]
         events: list[tuple[Any, Any]] = [(event, self._moved) for event in moves]
-        events += [(own.data, self._changed), (own.visible, self._visibility_changed)]
+        events += [(own.data, self._changed), (own.axis_labels, self._changed)]
+        events += [(own.visible, self._visibility_changed)]
         return events + [(getattr(own, name), self._copy_look) for name in LOOK]
 
     def _leave(self) -> None:
@@ -133,12 +139,10 @@ class Preview(QObject):
             self._job.start(_preview(source, self._settings, self._plan, self._queue.pop(0), shown))
 
     def _answered(self, answer: Answer) -> None:
-        self._plan, region, pixels = answer
+        region, pixels = answer
         source, layers = self.source, self._viewer.layers
         assert source is not None
-        corner = [s.start for s in region[: source.ndim]]
-        world = source.data_to_world(corner)
-        translate = np.atleast_1d(source.affine.inverse(world))
+        translate = translation_to(source, [s.start for s in region[: source.ndim]])
         if self.layer is None or self.layer not in layers:
             self.layer = derive(
                 source, [pixels], name=f"{source.name} preview", translate=translate

@@ -62,7 +62,12 @@ def tune_layers(
 
     pairs = {f"{i}. {x.noisy.name}": _pair(x, settings.axes) for i, x in enumerate(layers, 1)}
     model, outcome = yield from tune(
-        pairs, settings.model, seconds=seconds, device=settings.device, stop=stop
+        pairs,
+        settings.model,
+        context=settings.context,
+        seconds=seconds,
+        device=settings.device,
+        stop=stop,
     )
     unsaved = ""
     try:

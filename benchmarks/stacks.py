@@ -1,0 +1,92 @@
+"""What neighbouring planes gain, and that they do no harm, against `context=None`.
+
+python benchmarks/stacks.py DATA [SPLIT]
+"""
+
+import sys
+from pathlib import Path
+
+import imageio.v3 as iio
+import numpy as np
+import tifffile
+
+import napari_prdenoise as prd
+
+DATA, SPLIT = Path(sys.argv[1]), sys.argv[2] if len(sys.argv) > 2 else "test"
+RNG = np.random.default_rng(0)
+
+
+def both(stack):
+    return [prd.denoise(stack, axes="TYX", context=context) for context in (None, "auto")]
+
+
+def compare(name, cases):
+    """Each case is a noisy stack and its reference."""
+    scores, drift = [], 0
+    for noisy, clean in cases:
+        results = both(noisy)
+        errors = [np.mean((result - clean) ** 2, (1, 2)) for result in results]
+        scores.append(np.mean(10 * np.log10(float(np.ptp(clean)) ** 2 / np.array(errors)), 1))
+        drift = max(drift, np.abs(results[1].mean((1, 2)) / noisy.mean((1, 2)) - 1).max())
+    gains = np.diff(scores)[:, 0]
+    print(f"{name:34} {gains.mean():+.2f} dB, least {gains.min():+.2f}, means within {drift:.0e}")
+
+
+def frames(name):
+    """Noisy frames by field, each with its reference."""
+    fields = {}
+    for path in sorted((DATA / "real" / name / SPLIT / "noisy").iterdir()):
+        pair = iio.imread(path), iio.imread(path.parent.with_name("clean") / path.name)
+        fields.setdefault(path.stem[:-2], []).append(np.float32(pair))
+    return {field: np.stack(pairs, 1) for field, pairs in fields.items()}
+
+
+def shot(clean, photons):
+    scale = clean.max() / photons
+    return RNG.poisson(clean / scale) * scale, clean
+
+
+def gains(fmd):
+    compare("fmd, four frames", [v for field, v in fmd.items() if field != "WideField_BPAE_B"])
+    cells = tifffile.imread(DATA / "files" / "cells3d_2ch.ome.tif").astype(float)
+    name, channel = ("nuclei", 1) if SPLIT == "test" else ("membranes", 0)
+    for photons in (10, 30, 100):
+        compare(f"cells3d {name}, peak of {photons}", [shot(cells[channel], photons)])
+
+
+def harm(fmd):
+    w2s = np.concatenate(list(frames("w2s").values())[:4], 1)
+    compare("unrelated planes, w2s", [w2s])
+    compare("unrelated planes, fmd", [np.stack([v[:, 0] for v in fmd.values()], 1)])
+    photos = sorted((DATA / ("test/set12" if SPLIT == "test" else "train/bsd400-gray")).iterdir())
+    photos = np.stack([iio.imread(path)[:180, :180] for path in photos[:12]]).astype(float)
+    compare("unrelated planes, photographs", [(RNG.normal(photos, 25), photos)])
+    stills = [v[:, :1, :256, :256] for v in fmd.values()] + [w2s[:, :1], w2s[:, 4:5]]
+    compare("identical planes", [still.repeat(5, 1) for still in stills])
+    for speed in (1, 3, 8, 20):
+        scenes = (w2s[1, 0], w2s[1, 4], np.tile(photos[1], (2, 2)))
+        moving = [np.stack([x[:192, i * speed :][:, :192] for i in range(7)]) for x in scenes]
+        compare(f"motion, {speed} pixels a frame", [(RNG.normal(x, 20), x) for x in moving])
+
+
+def flashes(side=384, spacing=32):
+    """Opposite noise in a second run cancels the noise's own share of the amplitudes."""
+    y, x = np.mgrid[:side, :side] % spacing - spacing // 2
+    print("\nflashes: amplitude kept, as a share of what 2-D keeps / shown in adjacent frames")
+    for width in (0, 0.7, 1, 2, 4):
+        shape = np.exp(-0.5 * (y**2 + x**2) / max(width, 0.1) ** 2)
+        noise, cells = RNG.normal(size=(5, side, side)), []
+        for peak in (3, 5, 10, 30):
+            clean = peak * shape * (np.arange(5) == 2)[:, None, None]
+            results = np.mean([both(clean + sign * noise) for sign in (1, -1)], 0)
+            flat, stack = results[..., shape == 1].mean(-1) / peak
+            ghost = np.abs(stack[[1, 3]]).max()
+            cells.append(f"{peak:2}x: {stack[2] / flat[2]:4.0%} of {flat[2]:4.0%} / {ghost:5.1%}")
+        print(f"  sigma {width:3}", *cells, sep="   ")
+
+
+if __name__ == "__main__":
+    fields = frames("fmd")
+    gains(fields)
+    harm(fields)
+    flashes()

@@ -1,0 +1,26 @@
+"""Builds any network from its sizes."""
+
+from typing import Any
+
+from napari_prdenoise.networks.base import Network
+from napari_prdenoise.networks.feature_space import FeatureSpaceNetwork, FeatureSpaceSizes
+from napari_prdenoise.networks.fusion import BlockSizes, FusionNetwork, FusionSizes
+from napari_prdenoise.networks.stack import StackNetwork, StackSizes
+
+NETWORKS: dict[type, Any] = {
+    FusionSizes: FusionNetwork,
+    StackSizes: StackNetwork,
+    FeatureSpaceSizes: FeatureSpaceNetwork,
+}
+
+
+def build(sizes: Any) -> Network:
+    return NETWORKS[type(sizes)](sizes).eval()
+
+
+def read_sizes(architecture: str, fields: dict[str, Any]) -> Any:
+    """The sizes that `dataclasses.asdict` gave these fields for."""
+    kinds = {network.architecture: kind for kind, network in NETWORKS.items()}
+    if "blocks" in fields:
+        fields = {**fields, "blocks": tuple(BlockSizes(**block) for block in fields["blocks"])}
+    return kinds[architecture](**fields)

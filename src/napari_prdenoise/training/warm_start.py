@@ -1,0 +1,34 @@
+"""Starts a network from the weights of a trained one."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from napari_prdenoise.models import load_model
+from napari_prdenoise.networks.base import Network
+
+
+def _fitted(old: Tensor, fresh: Tensor) -> Tensor:
+    """A gray network's first and last layers, spread over three colours."""
+    if old.ndim and fresh.shape == (3 * len(old), *old.shape[1:]):
+        return torch.cat([old] * 3)
+    if old.ndim == 4 and fresh.shape == (len(old), 3 * old.shape[1], *old.shape[2:]):
+        # The fresh part lets the network see differences between the colours.
+        return torch.cat([old] * 3, 1) / 3 + 0.3 * (fresh - fresh.mean(1, keepdim=True))
+    return old
+
+
+def warm_start(network: Network, start: str) -> dict[str, Any]:
+    """Copy in a model's weights, and return their provenance. Further layers stay fresh."""
+    model = load_model(start)
+    base = model.variant(network.sizes.channels) or model.variants[0]
+    state = network.state_dict()
+    try:
+        state |= {k: _fitted(old, state[k]) for k, old in base.network.state_dict().items()}
+        network.load_state_dict(state)
+    except (KeyError, RuntimeError) as error:
+        raise ValueError(
+            f"'{start}' has other sizes than the recipe. Start from another model."
+        ) from error
+    return base.provenance
