@@ -57,17 +57,15 @@ def real_sets(model):
 
 
 def stages(model):
-    """What each bundled file recorded of its own recipe's stages, on validation images."""
+    """What each bundled file recorded of the run with its four stages, on validation images."""
     for variant in prd.load_model(model).variants:
-        record = last = variant.provenance
-        minutes = record["training_seconds"] / 60
-        while (record["started_from"] or {}).get("recipe") == last["recipe"]:
+        record = variant.provenance
+        while (record["started_from"] or {}).get("recipe") == record["recipe"]:
             record = record["started_from"]
-            minutes += record["training_seconds"] / 60
-        classifier, _, decoder, _ = record["stages"]
+        classifier, _, decoder, joint = record["stages"]
         print(
-            f"{last['recipe']}, {minutes:.0f} min: accuracy {classifier['accuracy']:.1%}, PSNR "
-            f"{decoder['validation_psnr']} before joint training, {last['validation_psnr']} after"
+            f"{record['recipe']}: accuracy {classifier['accuracy']:.1%}, PSNR "
+            f"{decoder['validation_psnr']} before the joint stage, {joint['validation_psnr']} after"
         )
 
 

@@ -81,7 +81,6 @@ def faint_structures(side=1024, spacing=32):
 
 
 def noise_estimates():
-    """Set12 has grain of its own, which counts as an error here. Halving removes most of it."""
     set12 = [iio.imread(path) * 1.0 for path in sorted((DATA / "test" / "set12").iterdir())]
     paths = sorted((DATA / "real" / "w2s" / "test" / "clean").iterdir())[:12]
     scenes = {
