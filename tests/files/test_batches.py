@@ -128,7 +128,7 @@ def test_an_ome_tiff_in_several_files_is_written_once_and_only_whole(run, tmp_pa
     assert run("denoise", tmp_path / "in", "-o", tmp_path / "out")[0] == 0
     assert listing(tmp_path / "out") == ["t0.ome.tif"]
     result = tifffile.imread(tmp_path / "out/t0.ome.tif")
-    np.testing.assert_array_equal(result, prd.denoise(STACK[:3]))
+    np.testing.assert_array_equal(result, prd.denoise(STACK[:3], axes="TYX"))
     (tmp_path / "in/t1.ome.tif").unlink()
     assert "missing" in run("denoise", tmp_path / "in/t0.ome.tif", "-o", tmp_path / "a.tif")[1]
 

@@ -64,7 +64,7 @@ def test_tiff_flavours_are_read_right(tmp_path, convert, options):
     tifffile.imwrite(tmp_path / "in.tif", STACK, metadata={"axes": "TZCYX"}, **options)
     with tifffile.TiffFile(convert("in.tif")) as tiff:
         assert tiff.series[0].axes == "TZCYX"
-        np.testing.assert_array_equal(tiff.asarray(), prd.denoise(STACK))
+        np.testing.assert_array_equal(tiff.asarray(), prd.denoise(STACK, axes="TZCYX"))
 
 
 def test_packed_12_bit_tiff(tmp_path, convert):
@@ -162,7 +162,7 @@ def test_every_series_is_denoised(tmp_path, convert, output, ome):
         for position in positions:
             tiff.write(position, photometric="minisblack", metadata={"axes": "ZYX"})
     for (result, _), position in zip(read(convert("in.tif", output)), positions, strict=True):
-        np.testing.assert_array_equal(result, prd.denoise(position))
+        np.testing.assert_array_equal(result, prd.denoise(position, axes="ZYX"))
 
 
 def test_imagej_metadata_is_kept(tmp_path, convert):
@@ -201,7 +201,7 @@ def test_ome_zarr_is_valid_and_calibrated(tmp_path, convert):
         ("t", "millisecond"), ("c", None), *((name, "micrometer") for name in "zyx")
     ]  # fmt: skip
     assert pyramid.datasets[0].coordinateTransformations[0].scale == [250, 1, 0.4, 0.25, 0.125]
-    np.testing.assert_array_equal(group["0"], prd.denoise(STACK).swapaxes(1, 2))
+    np.testing.assert_array_equal(group["0"], prd.denoise(STACK, axes="TZCYX").swapaxes(1, 2))
 
 
 def test_calibration_survives_a_trip_through_every_format(tmp_path, convert):
@@ -223,7 +223,7 @@ def test_ome_zarr_0_4_from_another_writer(tmp_path, convert):
     level = {"path": "s0", "coordinateTransformations": [{"type": "scale", "scale": [300, 65, 65]}]}
     group.attrs["multiscales"] = [{"version": "0.4", "axes": axes, "datasets": [level]}]
     [(result, header)] = read(convert("in.zarr"))
-    np.testing.assert_array_equal(result, prd.denoise(STACK[0, :, 0]))
+    np.testing.assert_array_equal(result, prd.denoise(STACK[0, :, 0], axes="ZYX"))
     assert header.steps["Z"] == Step(300, "nm")
     assert header.steps["X"] == (pytest.approx(65), "nm")
 
@@ -284,7 +284,8 @@ def test_an_imagej_stack_with_a_stepped_table_holds_intensities(tmp_path, conver
     tifffile.imwrite(
         tmp_path / "in.tif", stack, imagej=True, colormap=table, metadata={"axes": "ZYX"}
     )
-    np.testing.assert_array_equal(tifffile.imread(convert("in.tif")), prd.denoise(stack))
+    result = tifffile.imread(convert("in.tif"))
+    np.testing.assert_array_equal(result, prd.denoise(stack, axes="ZYX"))
 
 
 def test_the_frame_interval_comes_from_the_planes_times(tmp_path, convert):

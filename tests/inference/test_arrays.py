@@ -42,7 +42,7 @@ def test_every_side_up_to_70():
 def test_other_axes_hold_independent_planes(shape, axes, plane):
     image = noise(shape, 10).astype(np.float32)
     image[plane] += blobs(image[plane].shape)
-    result = prd.denoise(image, axes=axes)
+    result = prd.denoise(image, axes=axes, context=None)
     assert result.shape == shape
     assert agreement(result[plane], prd.denoise(image[plane])) > 70
 
