@@ -93,12 +93,12 @@ def test_models_are_imported_renamed_exported_and_deleted(
         return denoise.model.choices
 
     source.write_text("not a model")
-    assert press("Import…") == ("fusion",)
+    assert press("Import…") == (*catalogue.BUNDLED,)
     assert "not a napari-prdenoise model" in saved.progress.status.value
     prd.load_model("fusion").save(source, overwrite=True)
-    assert press("Import…") == ("fusion", "theirs")
-    assert press("Rename…") == ("fusion", "Fusion (2)")
+    assert press("Import…") == (*catalogue.BUNDLED, "theirs")
+    assert press("Rename…") == (*catalogue.BUNDLED, "Fusion (2)")
     press("Export…")
     assert (tmp_path / "out.safetensors").read_bytes() == source.read_bytes()
-    assert press("Delete…") == ("fusion",)
+    assert press("Delete…") == (*catalogue.BUNDLED,)
     assert not catalogue.saved_models()
