@@ -47,7 +47,8 @@ def test_the_halo_covers_all_that_a_pixel_depends_on(model, index):
     image = torch.tensor(noise(shape, 0.4), dtype=torch.float32, requires_grad=True)
     [gradient] = torch.autograd.grad(network(image)[..., 96:104, 96:104].square().sum(), image)
     reach = gradient.abs().sum((0, 1)).nonzero()
-    assert 96 - network.halo <= reach.min() < 96 - network.halo + 20
+    spare = 2 * network.grid if model == "fusion" else 20
+    assert 96 - network.halo <= reach.min() < 96 - network.halo + spare
     assert reach.max() < 104 + network.halo
 
 

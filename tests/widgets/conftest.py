@@ -5,6 +5,7 @@ from qtpy.QtCore import QThreadPool
 
 from napari_prdenoise.inference import treatment
 from napari_prdenoise.widgets import parts
+from napari_prdenoise.widgets.denoise import DenoiseWidget
 from napari_prdenoise.widgets.dock import Dock
 
 
@@ -28,6 +29,11 @@ def dock(viewer):
         return widget
 
     return dock
+
+
+@pytest.fixture
+def widget(dock):
+    return dock(DenoiseWidget)
 
 
 @pytest.fixture

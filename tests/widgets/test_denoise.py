@@ -14,12 +14,7 @@ from scenery import agreement, noisy_blobs, noisy_photo
 import napari_prdenoise as prd
 from napari_prdenoise.inference import treatment
 from napari_prdenoise.widgets import denoise
-from napari_prdenoise.widgets.denoise import SELECTED, DenoiseWidget
-
-
-@pytest.fixture
-def widget(dock):
-    return dock(DenoiseWidget)
+from napari_prdenoise.widgets.denoise import SELECTED
 
 
 @pytest.fixture

@@ -7,14 +7,8 @@ from qtpy.QtWidgets import QRadioButton
 from scenery import agreement, blobs, noise, noisy_blobs, noisy_photo, rms
 
 import napari_prdenoise as prd
-from napari_prdenoise.widgets.denoise import DenoiseWidget
 
 STACK = (blobs((64, 72)) + noise((3, 4, 64, 72), 30)).astype(np.float32)
-
-
-@pytest.fixture
-def widget(dock):
-    return dock(DenoiseWidget)
 
 
 @pytest.fixture

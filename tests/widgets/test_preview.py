@@ -6,12 +6,6 @@ import pytest
 from scenery import agreement, noisy_blobs, noisy_photo
 
 import napari_prdenoise as prd
-from napari_prdenoise.widgets.denoise import DenoiseWidget
-
-
-@pytest.fixture
-def widget(dock):
-    return dock(DenoiseWidget)
 
 
 @pytest.fixture
