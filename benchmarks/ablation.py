@@ -11,15 +11,15 @@ import torch
 from torch import nn
 
 from napari_prdenoise.inference.devices import choose_device
-from napari_prdenoise.networks.architectures import build
-from napari_prdenoise.networks.layers import Conv
+from napari_prdenoise.models.networks.architectures import build
+from napari_prdenoise.models.networks.layers import Conv
 from napari_prdenoise.training.loop import Clock, fit
-from napari_prdenoise.training.objectives import residual_mse
+from napari_prdenoise.training.losses import residual_mse
 from napari_prdenoise.training.optimiser import Optimiser
-from napari_prdenoise.training.recipes import RECIPES
-from napari_prdenoise.training.scenes import load_scenes
-from napari_prdenoise.training.synthesis import batches
-from napari_prdenoise.training.validation import psnr, validation_sets
+from napari_prdenoise.training.pretrain.recipes import RECIPES
+from napari_prdenoise.training.pretrain.synthesis.planes import batches
+from napari_prdenoise.training.pretrain.synthesis.scenes import load_scenes
+from napari_prdenoise.training.pretrain.validation import psnr, validation_sets
 
 DATA, SECONDS = Path(sys.argv[1]), float(sys.argv[2]) if len(sys.argv) > 2 else 60
 RECIPE, DEVICE = RECIPES["fusion-paper-gray"], choose_device()

@@ -10,7 +10,7 @@ import numpy as np
 from datasets import clean_images, real_pairs
 
 import napari_prdenoise as prd
-from napari_prdenoise.catalogue import BUNDLED
+from napari_prdenoise.models.catalogue import BUNDLED
 
 DATA, MODELS = Path(sys.argv[1]), sys.argv[2:] or list(BUNDLED)
 SIGMAS = (15, 25, 50)

@@ -40,7 +40,8 @@ def models_folder(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def steps_as_seconds(monkeypatch):
     """Fine-tuning's clock moves a second each step, so its tests do not depend on speed."""
-    from napari_prdenoise.training import finetuning, loop
+    from napari_prdenoise.training import loop
+    from napari_prdenoise.training.finetune import finetuning
 
     monkeypatch.setattr(loop, "perf_counter", lambda: 0)
     monkeypatch.setattr(finetuning, "perf_counter", itertools.count().__next__)

@@ -12,8 +12,8 @@ import torch
 from scenery import noisy_blobs, noisy_photo
 
 import napari_prdenoise as prd
-from napari_prdenoise.catalogue import BUNDLED, WEIGHTS
-from napari_prdenoise.training.recipes import RECIPES
+from napari_prdenoise.models.catalogue import BUNDLED, WEIGHTS
+from napari_prdenoise.training.pretrain.recipes import RECIPES
 
 GRAY, COLOUR = WEIGHTS / "fusion-gray.safetensors", WEIGHTS / "fusion-colour.safetensors"
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from napari_prdenoise.api import denoise, estimate_noise, finetune, measure
-    from napari_prdenoise.models import Model, load_model
+    from napari_prdenoise.models.model import Model, load_model
 
 __all__ = ["Model", "denoise", "estimate_noise", "finetune", "load_model", "measure"]
 
@@ -13,7 +13,7 @@ __all__ = ["Model", "denoise", "estimate_noise", "finetune", "load_model", "meas
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "models" if name in ("Model", "load_model") else "api"
+    module = "models.model" if name in ("Model", "load_model") else "api"
     return getattr(import_module(f"{__name__}.{module}"), name)
 
 

@@ -17,7 +17,7 @@ from napari_prdenoise.settings import Settings
 
 if TYPE_CHECKING:
     from napari_prdenoise.inference.noise_level import Noise
-    from napari_prdenoise.models import Model
+    from napari_prdenoise.models.model import Model
 
 
 def _run(job: Job[T], progress: Callable[[float, float], object] | None) -> T:
@@ -107,7 +107,7 @@ def finetune(
     free one like it. Otherwise the base model is returned, with a warning. `denoise` documents
     `axes` and `context`.
     """
-    from napari_prdenoise.training.finetuning import keep, tune
+    from napari_prdenoise.training.finetune.finetuning import keep, tune
 
     lists = [x if isinstance(x, list | tuple) else [x] for x in (noisy, clean)]
     if not lists[0] or len(lists[0]) != len(lists[1]):

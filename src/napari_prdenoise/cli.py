@@ -19,8 +19,8 @@ import rich.progress
 import typer
 from rich.console import Console
 
-from napari_prdenoise.catalogue import BUNDLED
 from napari_prdenoise.jobs import Job, Progress, T, drain
+from napari_prdenoise.models.catalogue import BUNDLED
 from napari_prdenoise.settings import Settings
 
 app = typer.Typer(
@@ -154,7 +154,7 @@ def finetune(
     if output:
         refuse_existing(output, overwrite)
     with open_pairs(noisy, clean, axes) as pairs:
-        from napari_prdenoise.training.finetuning import keep, tune
+        from napari_prdenoise.training.finetune.finetuning import keep, tune
 
         job = tune(pairs, model, context=context, seconds=seconds, device=device)
         tuned, outcome = _with_bar(job)
@@ -213,7 +213,7 @@ def train(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model on synthetic noise. Run it again to resume from the last checkpoint."""
-    from napari_prdenoise.training.pretraining import pretrain
+    from napari_prdenoise.training.pretrain.pretraining import pretrain
 
     job = pretrain(
         recipe, data, output, seconds=60 * minutes, start=start, device=device, overwrite=overwrite

@@ -4,8 +4,8 @@ import torch
 from scenery import agreement, noisy_blobs, noisy_photo
 
 import napari_prdenoise as prd
-from napari_prdenoise.catalogue import BUNDLED
 from napari_prdenoise.inference import devices, engine, runner, treatment
+from napari_prdenoise.models.catalogue import BUNDLED
 
 
 @pytest.fixture

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from scenery import agreement, blobs, noise, noisy_blobs, noisy_photo
 
 import napari_prdenoise as prd
-from napari_prdenoise.catalogue import BUNDLED
 from napari_prdenoise.inference import regions
 from napari_prdenoise.inference.engine import denoise_region
 from napari_prdenoise.inference.planning import make_plan
 from napari_prdenoise.jobs import drain
+from napari_prdenoise.models.catalogue import BUNDLED
 from napari_prdenoise.settings import Settings
 
 

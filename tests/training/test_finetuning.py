@@ -5,11 +5,11 @@ from scenery import blobs, humming, noise, noisy_blobs, noisy_photo, photo, rms
 from scipy.ndimage import gaussian_filter1d
 
 import napari_prdenoise as prd
-from napari_prdenoise import catalogue
 from napari_prdenoise.jobs import drain
+from napari_prdenoise.models import catalogue
 from napari_prdenoise.quality.planes import Pair
-from napari_prdenoise.training import finetuning
-from napari_prdenoise.training.pairs import prepare
+from napari_prdenoise.training.finetune import finetuning
+from napari_prdenoise.training.finetune.pairs import prepare
 
 pytestmark = pytest.mark.usefixtures("steps_as_seconds")
 

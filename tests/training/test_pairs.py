@@ -8,9 +8,9 @@ from scipy.ndimage import gaussian_filter, rotate, shift
 
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.quality.planes import Pair
-from napari_prdenoise.training.crops import hold_out
-from napari_prdenoise.training.pairs import prepare
-from napari_prdenoise.training.patches import Patch
+from napari_prdenoise.training.finetune.crops import hold_out
+from napari_prdenoise.training.finetune.pairs import prepare
+from napari_prdenoise.training.finetune.patches import Patch
 
 CLEAN = photo().mean(-1)
 NOISY = CLEAN + noise(CLEAN.shape, 15)

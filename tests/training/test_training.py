@@ -10,13 +10,14 @@ from scenery import blobs, noisy_blobs
 from skimage import data
 
 import napari_prdenoise as prd
-from napari_prdenoise.catalogue import WEIGHTS
 from napari_prdenoise.jobs import drain
-from napari_prdenoise.networks.architectures import build
-from napari_prdenoise.training import evening, loop, pretraining, recipes, validation
+from napari_prdenoise.models.catalogue import WEIGHTS
+from napari_prdenoise.models.networks.architectures import build
+from napari_prdenoise.training import loop
 from napari_prdenoise.training.optimiser import Optimiser
-from napari_prdenoise.training.scenes import load_scenes
-from napari_prdenoise.training.warm_start import warm_start
+from napari_prdenoise.training.pretrain import evening, pretraining, recipes, validation
+from napari_prdenoise.training.pretrain.synthesis.scenes import load_scenes
+from napari_prdenoise.training.pretrain.warm_start import warm_start
 
 CPU = torch.device("cpu")
 FAMILIES = {part.noise for recipe in recipes.RECIPES.values() for part in recipe.mixture}

@@ -3,7 +3,7 @@ from qtpy.QtWidgets import QFileDialog, QInputDialog, QMessageBox
 from scenery import humming, noise, rms
 
 import napari_prdenoise as prd
-from napari_prdenoise import catalogue
+from napari_prdenoise.models import catalogue
 from napari_prdenoise.widgets.denoise import DenoiseWidget
 from napari_prdenoise.widgets.finetune import FineTuneWidget
 

@@ -13,7 +13,7 @@ from napari_prdenoise.inference.casting import result_dtype
 from napari_prdenoise.inference.chunks import denoise_chunks
 from napari_prdenoise.inference.devices import choose_device
 from napari_prdenoise.jobs import Job, part_of
-from napari_prdenoise.models import load_model
+from napari_prdenoise.models.model import load_model
 from napari_prdenoise.settings import Settings
 
 

@@ -11,7 +11,7 @@ from napari_prdenoise.inference.one_plane import read_planes
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.inference.regions import Region
 from napari_prdenoise.inference.runner import prepared
-from napari_prdenoise.networks.feature_space import FeatureSpaceNetwork
+from napari_prdenoise.models.networks.feature_space import FeatureSpaceNetwork
 
 
 def feature_maps(plan: Plan, image: Any, region: Region, numbers: Sequence[int]) -> np.ndarray:

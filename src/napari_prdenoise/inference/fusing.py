@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from napari_prdenoise.networks.attention import CAFFM
-from napari_prdenoise.networks.layers import Conv, Maps
+from napari_prdenoise.models.networks.attention import CAFFM
+from napari_prdenoise.models.networks.layers import Conv, Maps
 
 # oneDNN computes this many maps at once, however few are wanted.
 LANES = 16

@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_prdenoise.inference.axes import colour_planes
 from napari_prdenoise.inference.regions import Region
-from napari_prdenoise.networks.stack import OFFSETS
+from napari_prdenoise.models.networks.stack import OFFSETS
 
 REACH, WINDOW = max(OFFSETS), 1 + len(OFFSETS)
 

@@ -18,7 +18,7 @@ from napari_prdenoise.inference.readings import Reading, summarise
 from napari_prdenoise.inference.regions import Region
 from napari_prdenoise.inference.treatment import Treatment
 from napari_prdenoise.jobs import Job, Progress, drain
-from napari_prdenoise.models import load_model
+from napari_prdenoise.models.model import load_model
 
 MODEL = "fusion-fast"
 SIDE, PIXELS, MOST_PATCHES, TRIES = 512, 2**20, 16, 8

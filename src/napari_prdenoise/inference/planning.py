@@ -10,7 +10,7 @@ from napari_prdenoise.inference.noise_level import survey
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.inference.treatment import Treatment
 from napari_prdenoise.jobs import Job, part_of
-from napari_prdenoise.models import Model, Variant, load_model
+from napari_prdenoise.models.model import Model, Variant, load_model
 from napari_prdenoise.settings import Settings
 
 DEFAULT_TILE = {"cpu": 512, "mps": 1024, "cuda": 1536}

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from napari_prdenoise.inference.devices import TURN, Device
 from napari_prdenoise.inference.fusing import fuse
-from napari_prdenoise.models import Variant
-from napari_prdenoise.networks.base import Network
+from napari_prdenoise.models.model import Variant
+from napari_prdenoise.models.networks.base import Network
 
 ONEDNN = torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2")
 # glibc returns freed blocks to the system, and faults them in again for every layer, until it

@@ -8,7 +8,7 @@ import torch
 from scipy.ndimage import uniform_filter
 
 from napari_prdenoise.inference.readings import Reading
-from napari_prdenoise.networks.layers import conserve
+from napari_prdenoise.models.networks.layers import conserve
 
 CONSERVING_RADIUS, WINDOW = 12, 7
 REACH = 28

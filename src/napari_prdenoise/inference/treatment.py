@@ -10,7 +10,7 @@ from napari_prdenoise.inference.devices import Device
 from napari_prdenoise.inference.readings import Reading
 from napari_prdenoise.inference.runner import predict_noise
 from napari_prdenoise.inference.stabilising import Stabiliser, natural_sigma
-from napari_prdenoise.models import Variant
+from napari_prdenoise.models.model import Variant
 
 # Planes are scaled to about this range: far from both ends of what float16 holds.
 RANGE_BITS = 8

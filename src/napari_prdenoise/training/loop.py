@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from time import perf_counter
 
 from napari_prdenoise.training.optimiser import Optimiser
-from napari_prdenoise.training.synthesis import Pair
+from napari_prdenoise.training.pretrain.synthesis.planes import Pair
 
 
 @dataclass

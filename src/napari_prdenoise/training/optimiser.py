@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from napari_prdenoise.networks.base import Network
-from napari_prdenoise.training.objectives import Objective, log_mse
+from napari_prdenoise.models.networks.base import Network
+from napari_prdenoise.training.losses import Objective, log_mse
 
 
 class Optimiser:

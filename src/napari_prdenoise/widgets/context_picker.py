@@ -5,9 +5,9 @@ from typing import Any
 from magicgui.widgets import Container, RadioButtons
 from napari.layers import Image
 
-from napari_prdenoise.catalogue import architectures
 from napari_prdenoise.inference.axes import UNKNOWN, context_axis, stack_axes
 from napari_prdenoise.jobs import Job, Progress
+from napari_prdenoise.models.catalogue import architectures
 from napari_prdenoise.widgets.background import Background
 from napari_prdenoise.widgets.layers import Source
 from napari_prdenoise.widgets.parts import text_label

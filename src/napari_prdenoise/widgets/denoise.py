@@ -7,9 +7,9 @@ from typing import Any
 from magicgui.widgets import CheckBox, ComboBox, FloatSlider, LineEdit, PushButton
 from napari.layers import Image
 
-from napari_prdenoise.catalogue import architectures, model_names
 from napari_prdenoise.inference.axes import UNKNOWN
 from napari_prdenoise.memory import fits_in_memory
+from napari_prdenoise.models.catalogue import architectures, model_names
 from napari_prdenoise.settings import Settings
 from napari_prdenoise.widgets import denoise_jobs, parts, tuning_jobs
 from napari_prdenoise.widgets.background import Background

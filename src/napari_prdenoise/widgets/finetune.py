@@ -8,8 +8,8 @@ from typing import Any
 from magicgui.widgets import ComboBox, LineEdit, PushButton, Select, SpinBox
 from napari.layers import Image
 
-from napari_prdenoise.catalogue import model_names
 from napari_prdenoise.jobs import Progress
+from napari_prdenoise.models.catalogue import model_names
 from napari_prdenoise.settings import Settings
 from napari_prdenoise.widgets import drawings, parts, tuning_jobs
 from napari_prdenoise.widgets.dock import Dock, offer_model

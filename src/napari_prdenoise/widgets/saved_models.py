@@ -6,7 +6,7 @@ from pathlib import Path
 from magicgui.widgets import ComboBox, Container, PushButton
 from qtpy.QtWidgets import QFileDialog, QInputDialog, QMessageBox
 
-from napari_prdenoise import catalogue
+from napari_prdenoise.models import catalogue
 from napari_prdenoise.widgets import parts, tuning_jobs
 from napari_prdenoise.widgets.job_bar import JobBar
 

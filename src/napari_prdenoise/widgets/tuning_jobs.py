@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from skimage.draw import polygon2mask
 
-from napari_prdenoise import catalogue
 from napari_prdenoise.inference.regions import shape_of
 from napari_prdenoise.jobs import Job, Progress, part_of
+from napari_prdenoise.models import catalogue
 from napari_prdenoise.quality.planes import Pair
 from napari_prdenoise.settings import Settings
 from napari_prdenoise.widgets.denoise_jobs import Result, denoise_layers
@@ -19,7 +19,7 @@ from napari_prdenoise.widgets.drawings import bounding_region
 from napari_prdenoise.widgets.layers import Source
 
 if TYPE_CHECKING:
-    from napari_prdenoise.models import Model
+    from napari_prdenoise.models.model import Model
 
 SECONDS = 30
 
@@ -58,7 +58,7 @@ def tune_layers(
     seconds: float,
     stop: threading.Event | None = None,
 ) -> Job[Tuned]:
-    from napari_prdenoise.training.finetuning import keep, tune
+    from napari_prdenoise.training.finetune.finetuning import keep, tune
 
     pairs = {f"{i}. {x.noisy.name}": _pair(x, settings.axes) for i, x in enumerate(layers, 1)}
     model, outcome = yield from tune(
@@ -89,7 +89,7 @@ def tune_and_denoise(
 
 def import_model(path: Path) -> Job[str]:
     """Copy a model file, once it has proved to be one, among the user's models."""
-    from napari_prdenoise.models import load_model
+    from napari_prdenoise.models.model import load_model
 
     yield Progress(0, 1)
     load_model(path)

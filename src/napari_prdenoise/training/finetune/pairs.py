@@ -11,8 +11,8 @@ from napari_prdenoise.inference.one_plane import read_planes
 from napari_prdenoise.inference.regions import Region
 from napari_prdenoise.jobs import Job, Progress
 from napari_prdenoise.quality.planes import Pair
-from napari_prdenoise.training import alignment
-from napari_prdenoise.training.patches import Patch, spread
+from napari_prdenoise.training.finetune import alignment
+from napari_prdenoise.training.finetune.patches import Patch, spread
 
 SIDE, SMALLEST_SIDE = 512, 48
 # Of the noise variance in a pair, the reference may hold this much: about 1.5 times the RMS.

@@ -9,11 +9,17 @@ from torch import Tensor
 from napari_prdenoise.inference import neighbours
 from napari_prdenoise.inference.devices import choose_device
 from napari_prdenoise.inference.runner import predict_noise
-from napari_prdenoise.models import load_model
-from napari_prdenoise.training import filters, structures
-from napari_prdenoise.training.draws import chance, log_uniform, rms, scalar, uniform
-from napari_prdenoise.training.scenes import Scenes
-from napari_prdenoise.training.synthesis import Ingredient, Pair, digitise, orient
+from napari_prdenoise.models.model import load_model
+from napari_prdenoise.training.pretrain.synthesis import filters, structures
+from napari_prdenoise.training.pretrain.synthesis.planes import Ingredient, Pair, digitise, orient
+from napari_prdenoise.training.pretrain.synthesis.sampling import (
+    chance,
+    log_uniform,
+    rms,
+    scalar,
+    uniform,
+)
+from napari_prdenoise.training.pretrain.synthesis.scenes import Scenes
 
 PLANES, MARGIN = neighbours.WINDOW, 8
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from napari_prdenoise.networks.base import Network
-from napari_prdenoise.networks.feature_space import FeatureSpaceNetwork, FeatureSpaceSizes
-from napari_prdenoise.networks.fusion import BlockSizes, FusionNetwork, FusionSizes
-from napari_prdenoise.networks.stack import StackNetwork, StackSizes
+from napari_prdenoise.models.networks.base import Network
+from napari_prdenoise.models.networks.feature_space import FeatureSpaceNetwork, FeatureSpaceSizes
+from napari_prdenoise.models.networks.fusion import BlockSizes, FusionNetwork, FusionSizes
+from napari_prdenoise.models.networks.stack import StackNetwork, StackSizes
 
 NETWORKS: dict[type, Any] = {
     FusionSizes: FusionNetwork,

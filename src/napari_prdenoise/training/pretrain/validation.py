@@ -2,13 +2,13 @@
 
 import torch
 
-from napari_prdenoise.networks.base import Network
-from napari_prdenoise.networks.detail import split_detail
-from napari_prdenoise.networks.feature_space import FeatureSpaceNetwork
-from napari_prdenoise.training import noise
-from napari_prdenoise.training.recipes import Recipe
-from napari_prdenoise.training.scenes import Scenes
-from napari_prdenoise.training.synthesis import Pair
+from napari_prdenoise.models.networks.base import Network
+from napari_prdenoise.models.networks.detail import split_detail
+from napari_prdenoise.models.networks.feature_space import FeatureSpaceNetwork
+from napari_prdenoise.training.pretrain.recipes import Recipe
+from napari_prdenoise.training.pretrain.synthesis import noise
+from napari_prdenoise.training.pretrain.synthesis.planes import Pair
+from napari_prdenoise.training.pretrain.synthesis.scenes import Scenes
 
 UNSEEN = (noise.speckle, noise.heavy_tailed, noise.box_filtered, noise.tomographic)
 SIZE = 96

@@ -11,8 +11,14 @@ import torch.nn.functional as F
 from scipy.ndimage import gaussian_filter
 from torch import Tensor
 
-from napari_prdenoise.training import filters
-from napari_prdenoise.training.draws import chance, log_uniform, rms, scalar, uniform
+from napari_prdenoise.training.pretrain.synthesis import filters
+from napari_prdenoise.training.pretrain.synthesis.sampling import (
+    chance,
+    log_uniform,
+    rms,
+    scalar,
+    uniform,
+)
 
 PHOTOS = "bsds400-color"
 MICROSCOPY = "microscopy"

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from napari_prdenoise.models import load_model
-from napari_prdenoise.networks.base import Network
+from napari_prdenoise.models.model import load_model
+from napari_prdenoise.models.networks.base import Network
 
 
 def _fitted(old: Tensor, fresh: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import math
 import torch
 from torch import Tensor
 
-from napari_prdenoise.training.draws import chance, log_uniform, uniform
+from napari_prdenoise.training.pretrain.synthesis.sampling import chance, log_uniform, uniform
 
 
 def _coordinates(like: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from napari_prdenoise.networks.base import Network
-from napari_prdenoise.networks.detail import split_detail
-from napari_prdenoise.networks.feature_space import FeatureSpaceNetwork
-from napari_prdenoise.networks.stack import StackNetwork
+from napari_prdenoise.models.networks.base import Network
+from napari_prdenoise.models.networks.detail import split_detail
+from napari_prdenoise.models.networks.feature_space import FeatureSpaceNetwork
+from napari_prdenoise.models.networks.stack import StackNetwork
 
 Objective = Callable[[Any, Tensor, Tensor], Tensor]
 # In the joint stage, the weight that keeps the denoiser's output an estimate of clean features.

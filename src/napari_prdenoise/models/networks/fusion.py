@@ -11,10 +11,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from napari_prdenoise.networks import detail
-from napari_prdenoise.networks.attention import CAFFM
-from napari_prdenoise.networks.base import Network
-from napari_prdenoise.networks.layers import Conv, GatedUnit, Maps, conserve, joined, unfold
+from napari_prdenoise.models.networks import detail
+from napari_prdenoise.models.networks.attention import CAFFM
+from napari_prdenoise.models.networks.base import Network
+from napari_prdenoise.models.networks.layers import Conv, GatedUnit, Maps, conserve, joined, unfold
 
 CONSERVING_RADIUS = 8
 

@@ -6,7 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from napari_prdenoise.training.draws import chance, log_uniform, scalar, uniform
+from napari_prdenoise.training.pretrain.synthesis.sampling import (
+    chance,
+    log_uniform,
+    scalar,
+    uniform,
+)
 
 # An orthonormal basis: brightness, red against blue, green against magenta.
 OPPONENT = F.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]), dim=1)

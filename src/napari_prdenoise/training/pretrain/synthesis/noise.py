@@ -7,8 +7,14 @@ import torch
 from torch import Tensor
 from torch.distributions import Gamma
 
-from napari_prdenoise.training import filters
-from napari_prdenoise.training.draws import chance, log_uniform, rms, scalar, uniform
+from napari_prdenoise.training.pretrain.synthesis import filters
+from napari_prdenoise.training.pretrain.synthesis.sampling import (
+    chance,
+    log_uniform,
+    rms,
+    scalar,
+    uniform,
+)
 
 
 def none(clean: Tensor) -> Tensor:

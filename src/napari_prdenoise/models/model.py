@@ -12,9 +12,9 @@ import safetensors.torch
 import torch
 
 from napari_prdenoise.atomic import atomic_path
-from napari_prdenoise.catalogue import BUNDLED, DAMAGE, HEADER_KEY, model_files, read_header
-from napari_prdenoise.networks.architectures import build, read_sizes
-from napari_prdenoise.networks.base import Network
+from napari_prdenoise.models.catalogue import BUNDLED, DAMAGE, HEADER_KEY, model_files, read_header
+from napari_prdenoise.models.networks.architectures import build, read_sizes
+from napari_prdenoise.models.networks.base import Network
 
 FORMAT_VERSION = 3
 LARGEST_FILE = 200_000_000

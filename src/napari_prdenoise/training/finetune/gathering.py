@@ -8,10 +8,10 @@ from napari_prdenoise.inference.noise_level import survey
 from napari_prdenoise.inference.planning import choose_variants
 from napari_prdenoise.inference.treatment import Treatment
 from napari_prdenoise.jobs import Job, part_of
-from napari_prdenoise.models import Model, Variant
+from napari_prdenoise.models.model import Model, Variant
 from napari_prdenoise.quality.planes import Pair
-from napari_prdenoise.training.pairs import Misfit, prepare
-from napari_prdenoise.training.patches import Patch, spread
+from napari_prdenoise.training.finetune.pairs import Misfit, prepare
+from napari_prdenoise.training.finetune.patches import Patch, spread
 
 # The noise is measured on this many of a patch's rows, to leave the time for training.
 MEASURED_ROWS = 96

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from napari_prdenoise.networks.feature_space import FeatureSpaceSizes
-from napari_prdenoise.networks.fusion import BlockSizes, FusionSizes
-from napari_prdenoise.networks.stack import StackSizes
-from napari_prdenoise.training import noise, objectives
-from napari_prdenoise.training.scenes import Scenes
-from napari_prdenoise.training.stacks import synthesise_stacks
-from napari_prdenoise.training.synthesis import Ingredient, Pair, synthesise
+from napari_prdenoise.models.networks.feature_space import FeatureSpaceSizes
+from napari_prdenoise.models.networks.fusion import BlockSizes, FusionSizes
+from napari_prdenoise.models.networks.stack import StackSizes
+from napari_prdenoise.training import losses
+from napari_prdenoise.training.pretrain.synthesis import noise
+from napari_prdenoise.training.pretrain.synthesis.planes import Ingredient, Pair, synthesise
+from napari_prdenoise.training.pretrain.synthesis.scenes import Scenes
+from napari_prdenoise.training.pretrain.synthesis.stacks import synthesise_stacks
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Stage:
     """
 
     name: str
-    objective: objectives.Objective
+    objective: losses.Objective
     share: float = 1.0
     rate: float = 1.0
     normalising: bool = False
@@ -37,7 +38,7 @@ class Recipe:
 
     sizes: Any
     mixture: tuple[Ingredient, ...]
-    stages: tuple[Stage, ...] = (Stage("whole", objectives.log_mse),)
+    stages: tuple[Stage, ...] = (Stage("whole", losses.log_mse),)
     sigmas: tuple[float, float] | None = None
     crops: tuple[int, int] = (64, 96)
     batch: float = 1.0
@@ -110,8 +111,8 @@ def _fusion(channels: int, units: tuple[int, int, int]) -> Recipe:
 
 def _stack(units: tuple[int, int, int], teacher: str, averaging_radius: int) -> Recipe:
     stages = (
-        Stage("gate", objectives.gating, 0.12, rate=1.2),
-        Stage("whole", objectives.eventful, 0.88, rate=0.3),
+        Stage("gate", losses.gating, 0.12, rate=1.2),
+        Stage("whole", losses.eventful, 0.88, rate=0.3),
     )
     sizes = StackSizes(**vars(_fusion(1, units).sizes), averaging_radius=averaging_radius)
     return Recipe(sizes, GRAY, stages, batch=0.6, teacher=teacher)
@@ -132,18 +133,18 @@ def _fusion_paper(channels: int) -> Recipe:
     block = BlockSizes(scale=1, width=24, bottleneck=48, growth=12, layers=6)
     sizes = FusionSizes(channels, 1, 64, 24, (block,) * 3, attention=6, equivariant=False)
     stages = (
-        Stage("batch norm", objectives.residual_mse, 0.03, 1.3, normalising=True),
-        Stage("whole", objectives.residual_mse, 0.97, 0.9),
+        Stage("batch norm", losses.residual_mse, 0.03, 1.3, normalising=True),
+        Stage("whole", losses.residual_mse, 0.97, 0.9),
     )
     return Recipe(sizes, _gaussian_mixture((15, 50)), stages, (15, 50), (56, 80), 0.3)
 
 
 def _feature_space(channels: int, sigmas: tuple[float, float]) -> Recipe:
     stages = (
-        Stage("classifier", objectives.classification, 0.01, 1.6, normalising=True),
-        Stage("denoiser", objectives.feature_denoising, 0.02, 1.6),
-        Stage("decoder", objectives.decoding, 0.04, 1.6),
-        Stage("joint", objectives.joint, 0.93, 1.0),
+        Stage("classifier", losses.classification, 0.01, 1.6, normalising=True),
+        Stage("denoiser", losses.feature_denoising, 0.02, 1.6),
+        Stage("decoder", losses.decoding, 0.04, 1.6),
+        Stage("joint", losses.joint, 0.93, 1.0),
     )
     mixture = _gaussian_mixture(sigmas)
     return Recipe(FeatureSpaceSizes(channels), mixture, stages, sigmas, (56, 80), 0.3)

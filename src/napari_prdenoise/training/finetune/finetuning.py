@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_prdenoise.catalogue import free_path
 from napari_prdenoise.inference.devices import TURN, Device, choose_device
 from napari_prdenoise.inference.treatment import Treatment
 from napari_prdenoise.jobs import Job, Progress, holding
-from napari_prdenoise.models import TUNING, Model, Variant, load_model
+from napari_prdenoise.models.catalogue import free_path
+from napari_prdenoise.models.model import TUNING, Model, Variant, load_model
 from napari_prdenoise.quality.planes import Pair
-from napari_prdenoise.training.crops import crop_batches, hold_out
-from napari_prdenoise.training.gathering import gather
+from napari_prdenoise.training.finetune.crops import crop_batches, hold_out
+from napari_prdenoise.training.finetune.gathering import gather
+from napari_prdenoise.training.finetune.patches import Patch
 from napari_prdenoise.training.loop import Clock, fit
 from napari_prdenoise.training.optimiser import Optimiser
-from napari_prdenoise.training.patches import Patch
 
 # A smaller gain on the held-out region, in dB, is often a loss on other images.
 MARGIN = 0.15

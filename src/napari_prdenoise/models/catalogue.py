@@ -13,7 +13,7 @@ import safetensors
 
 from napari_prdenoise.atomic import atomic_path
 
-WEIGHTS = Path(__file__).parent / "weights"
+WEIGHTS = Path(__file__).parents[1] / "weights"
 SUFFIX = ".safetensors"
 HEADER_KEY = "napari-prdenoise"
 BUNDLED = {

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from napari_prdenoise.training.patches import Patch, spread
-from napari_prdenoise.training.synthesis import Pair
+from napari_prdenoise.training.finetune.patches import Patch, spread
+from napari_prdenoise.training.pretrain.synthesis.planes import Pair
 
 HELD_OUT = 0.2
 VALIDATION_PATCHES = 10

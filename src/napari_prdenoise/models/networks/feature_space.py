@@ -11,9 +11,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from napari_prdenoise.networks import detail
-from napari_prdenoise.networks.base import Network
-from napari_prdenoise.networks.layers import BatchNorm, Conv, ResidualBlock
+from napari_prdenoise.models.networks import detail
+from napari_prdenoise.models.networks.base import Network
+from napari_prdenoise.models.networks.layers import BatchNorm, Conv, ResidualBlock
 
 
 @dataclass(frozen=True)

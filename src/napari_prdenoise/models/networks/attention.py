@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from napari_prdenoise.networks.layers import BatchNorm, Conv, PixelNorm, drawn
+from napari_prdenoise.models.networks.layers import BatchNorm, Conv, PixelNorm, drawn
 
 
 class CAFFM(nn.Module):

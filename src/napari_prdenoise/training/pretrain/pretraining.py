@@ -10,18 +10,18 @@ import torch
 from napari_prdenoise.atomic import atomic_path, refuse_existing
 from napari_prdenoise.inference.devices import Device, choose_device
 from napari_prdenoise.jobs import Job, Progress, part_of
-from napari_prdenoise.models import Model, Variant
-from napari_prdenoise.networks.architectures import build
-from napari_prdenoise.networks.base import Network
-from napari_prdenoise.training import objectives
-from napari_prdenoise.training.evening import evened
+from napari_prdenoise.models.model import Model, Variant
+from napari_prdenoise.models.networks.architectures import build
+from napari_prdenoise.models.networks.base import Network
+from napari_prdenoise.training import losses
 from napari_prdenoise.training.loop import Clock, fit
 from napari_prdenoise.training.optimiser import Optimiser
-from napari_prdenoise.training.recipes import RECIPES, Stage
-from napari_prdenoise.training.scenes import Scenes, load_scenes
-from napari_prdenoise.training.synthesis import Pair, batches
-from napari_prdenoise.training.validation import accuracy, psnr, validation_sets
-from napari_prdenoise.training.warm_start import warm_start
+from napari_prdenoise.training.pretrain.evening import evened
+from napari_prdenoise.training.pretrain.recipes import RECIPES, Stage
+from napari_prdenoise.training.pretrain.synthesis.planes import Pair, batches
+from napari_prdenoise.training.pretrain.synthesis.scenes import Scenes, load_scenes
+from napari_prdenoise.training.pretrain.validation import accuracy, psnr, validation_sets
+from napari_prdenoise.training.pretrain.warm_start import warm_start
 
 CHECKPOINT_SECONDS = 120
 WARM_UP_STEPS = 100
@@ -94,7 +94,7 @@ class _Run:
             yield Progress(clock.fraction, 1, message)
         report = {"stage": stage.name, "seconds": round(clock.seconds, 1), "steps": clock.steps}
         report |= {"megapixels": round(clock.pixels / 1e6, 1), "validation_psnr": self.scores()}
-        if stage.objective is objectives.classification:
+        if stage.objective is losses.classification:
             report["accuracy"] = accuracy(self.network, next(iter(self.sets.values())))  # type: ignore[arg-type]
         self.finished.append(report)
 

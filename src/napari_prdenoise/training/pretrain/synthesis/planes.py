@@ -6,9 +6,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from napari_prdenoise.training import structures
-from napari_prdenoise.training.draws import chance, log_uniform, rms, scalar, uniform
-from napari_prdenoise.training.scenes import Scenes
+from napari_prdenoise.training.pretrain.synthesis import structures
+from napari_prdenoise.training.pretrain.synthesis.sampling import (
+    chance,
+    log_uniform,
+    rms,
+    scalar,
+    uniform,
+)
+from napari_prdenoise.training.pretrain.synthesis.scenes import Scenes
 
 Pair = tuple[Tensor, Tensor]
 

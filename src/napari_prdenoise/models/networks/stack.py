@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from napari_prdenoise.networks.fusion import (
+from napari_prdenoise.models.networks.fusion import (
     CONSERVING_RADIUS,
     FusionNetwork,
     FusionSizes,
@@ -15,7 +15,7 @@ from napari_prdenoise.networks.fusion import (
     to_cells,
     to_phases,
 )
-from napari_prdenoise.networks.layers import Conv, conserve, unfold
+from napari_prdenoise.models.networks.layers import Conv, conserve, unfold
 
 # The planes that follow the centre in a batch, by their distance from it.
 OFFSETS = (-1, 1, -2, 2)

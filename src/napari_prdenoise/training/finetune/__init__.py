@@ -1,0 +1,1 @@
+"""Adapts a model to the user's images."""

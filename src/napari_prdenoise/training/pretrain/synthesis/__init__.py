@@ -1,0 +1,1 @@
+"""Makes noisy and clean training images."""
