@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from napari_prdenoise.inference.devices import choose_device
+from napari_prdenoise.inference.backends.devices import choose_device
 from napari_prdenoise.models.networks.architectures import build
 from napari_prdenoise.models.networks.layers import Conv
 from napari_prdenoise.training.loop import Clock, fit

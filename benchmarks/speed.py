@@ -18,7 +18,7 @@ from skimage import data, restoration
 from torch import nn
 
 import napari_prdenoise as prd
-from napari_prdenoise.inference.devices import choose_device
+from napari_prdenoise.inference.backends.devices import choose_device
 
 OURS = ("fusion", "fusion-fast")
 RNG = np.random.default_rng(0)

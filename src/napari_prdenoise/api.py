@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from napari_prdenoise.inference.axes import as_array
+from napari_prdenoise.arrays.axes import as_array
+from napari_prdenoise.arrays.pairs import Pair
 from napari_prdenoise.jobs import Job, T, drain
-from napari_prdenoise.quality.planes import Pair
-from napari_prdenoise.quality.scores import Scores, score
+from napari_prdenoise.metrics.scores import Scores, score
 from napari_prdenoise.settings import Settings
 
 if TYPE_CHECKING:
-    from napari_prdenoise.inference.noise_level import Noise
+    from napari_prdenoise.inference.noise.estimate import Noise
     from napari_prdenoise.models.model import Model
 
 
@@ -148,6 +148,6 @@ def estimate_noise(image: Any, *, axes: str | None = None) -> "Noise":
     against intensity) and `.correlation` (of neighbouring pixels). Each is a float, or an array
     for an image with several channels or colours.
     """
-    from napari_prdenoise.inference.noise_level import estimate
+    from napari_prdenoise.inference.noise.estimate import estimate
 
     return drain(estimate(as_array(image), axes))

@@ -107,14 +107,14 @@ def denoise(
     overwrite: Overwrite = False,
 ) -> None:
     """Denoise files or folders. Run it again to resume an interrupted batch."""
-    from napari_prdenoise.batch.tasks import list_tasks
+    from napari_prdenoise.workflows.tasks import list_tasks
 
     settings = Settings(model, axes, strength, dtype, device, tile, context)
     tasks, strays = list_tasks(inputs, output, kind)
 
-    from napari_prdenoise.batch.cluster import connect
-    from napari_prdenoise.batch.run import denoise_files
     from napari_prdenoise.inference.chunks import denoise_chunks
+    from napari_prdenoise.workflows.batch import denoise_files
+    from napari_prdenoise.workflows.cluster import connect
 
     with connect(scheduler) if scheduler else nullcontext(denoise_chunks) as stream:
         report = _with_bar(denoise_files(tasks, settings, overwrite=overwrite, stream=stream))
@@ -148,8 +148,8 @@ def finetune(
     overwrite: Overwrite = False,
 ) -> None:
     """Adapt a model to your own pairs, and save it among your models."""
-    from napari_prdenoise.atomic import refuse_existing
-    from napari_prdenoise.batch.pairs import open_pairs
+    from napari_prdenoise.io.atomic import refuse_existing
+    from napari_prdenoise.workflows.pairing import open_pairs
 
     if output:
         refuse_existing(output, overwrite)
@@ -185,9 +185,9 @@ def measure(
 
     With neither option, the second of two images is the reference.
     """
-    from napari_prdenoise.atomic import refuse_existing
-    from napari_prdenoise.batch.measure import measure_files
-    from napari_prdenoise.files.tables import write_csv
+    from napari_prdenoise.io.atomic import refuse_existing
+    from napari_prdenoise.io.tables import write_csv
+    from napari_prdenoise.workflows.measure import measure_files
 
     if reference is None and noisy is None:
         if len(images) != 2:
@@ -239,7 +239,7 @@ def demo(
         return show_demo()
 
     from napari_prdenoise import api, samples
-    from napari_prdenoise.files.snapshot import write_snapshot
+    from napari_prdenoise.io.snapshot import write_snapshot
 
     if output is None:
         names = (Path(f"before-after{-n or ''}.png") for n in itertools.count())

@@ -5,13 +5,13 @@ contributions:
   commands:
     - id: napari-prdenoise.denoise
       title: Denoise
-      python_name: napari_prdenoise.widgets.denoise:DenoiseWidget
+      python_name: napari_prdenoise.widgets.denoise.widget:DenoiseWidget
     - id: napari-prdenoise.finetune
       title: Fine-tune
-      python_name: napari_prdenoise.widgets.finetune:FineTuneWidget
+      python_name: napari_prdenoise.widgets.finetune.widget:FineTuneWidget
     - id: napari-prdenoise.compare
       title: Compare
-      python_name: napari_prdenoise.widgets.compare:CompareWidget
+      python_name: napari_prdenoise.widgets.compare.widget:CompareWidget
     - id: napari-prdenoise.cell
       title: Open the cell sample
       python_name: napari_prdenoise.samples:cell

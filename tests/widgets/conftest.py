@@ -4,9 +4,9 @@ import pytest
 from qtpy.QtCore import QThreadPool
 
 from napari_prdenoise.inference import treatment
-from napari_prdenoise.widgets import parts
-from napari_prdenoise.widgets.denoise import DenoiseWidget
-from napari_prdenoise.widgets.dock import Dock
+from napari_prdenoise.widgets.common import controls
+from napari_prdenoise.widgets.common.dock import Dock
+from napari_prdenoise.widgets.denoise.widget import DenoiseWidget
 
 
 @pytest.fixture
@@ -66,4 +66,4 @@ def gate(monkeypatch):
 @pytest.fixture
 def answer(monkeypatch):
     """Answers the next file dialogs with a path, or with None to cancel them."""
-    return lambda path: monkeypatch.setattr(parts, "ask_path", lambda *_: path)
+    return lambda path: monkeypatch.setattr(controls, "ask_path", lambda *_: path)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from napari_prdenoise.inference import regions
+from napari_prdenoise.arrays import regions
+from napari_prdenoise.arrays.regions import Region
 from napari_prdenoise.inference.engine import denoise_region
 from napari_prdenoise.inference.plan import Plan
-from napari_prdenoise.inference.regions import Region
 from napari_prdenoise.jobs import Job, part_of
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from napari_prdenoise.inference import regions
-from napari_prdenoise.inference.axes import is_rgb, to_planes
+from napari_prdenoise.arrays import regions
+from napari_prdenoise.arrays.axes import is_rgb, to_planes
 
 BIN = 8
 # In a photograph, either the edges or the grain of neighbouring channels correlate this much.

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from napari_prdenoise.inference import held, neighbours, regions
-from napari_prdenoise.inference.axes import colour_planes, to_planes
-from napari_prdenoise.inference.casting import Caster
-from napari_prdenoise.inference.devices import is_out_of_memory
+from napari_prdenoise.arrays import invalid, regions
+from napari_prdenoise.arrays.axes import colour_planes, to_planes
+from napari_prdenoise.arrays.dtypes import Caster
+from napari_prdenoise.arrays.regions import Region
+from napari_prdenoise.inference.backends.devices import is_out_of_memory
 from napari_prdenoise.inference.plan import Plan
-from napari_prdenoise.inference.regions import Region
+from napari_prdenoise.inference.series import neighbours
 from napari_prdenoise.jobs import Job, Progress, map_ahead
 from napari_prdenoise.memory import fits_in_memory
 
@@ -25,7 +26,7 @@ TILES_AHEAD = {"cpu": 0, "mps": 1, "cuda": 2}
 def _denoise_tile(plan: Plan, block: np.ndarray, tile: Region) -> np.ndarray:
     """Denoised float planes, without alpha, for one tile of a block that starts on the grid."""
     read = regions.grow(tile, plan.axes, block.shape, plan.halo, plan.grid)
-    seen = regions.grow(tile, plan.axes, block.shape, plan.halo - held.REACH, plan.grid)
+    seen = regions.grow(tile, plan.axes, block.shape, plan.halo - invalid.REACH, plan.grid)
 
     def window(inner: Region, outer: Region) -> tuple[Any, ...]:
         slices = regions.within(inner, outer)
@@ -33,7 +34,7 @@ def _denoise_tile(plan: Plan, block: np.ndarray, tile: Region) -> np.ndarray:
 
     wide = block.dtype.itemsize > (4 if block.dtype.kind == "f" else 2)
     planes = np.ascontiguousarray(colour_planes(block[read], plan.axes), "f8" if wide else "f4")
-    hidden = held.find_held(planes.reshape(-1, *planes.shape[-2:])).reshape(planes.shape)
+    hidden = invalid.find_held(planes.reshape(-1, *planes.shape[-2:])).reshape(planes.shape)
     visible, hidden = planes[window(seen, read)], hidden[window(seen, read)]
     visible = np.where(hidden, np.nan, visible) if hidden.any() else visible
 

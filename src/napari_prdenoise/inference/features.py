@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from napari_prdenoise.inference.held import find_held
-from napari_prdenoise.inference.one_plane import read_planes
+from napari_prdenoise.arrays.invalid import find_held
+from napari_prdenoise.arrays.regions import Region
+from napari_prdenoise.arrays.wrapper import read_planes
+from napari_prdenoise.inference.backends.runner import prepared
 from napari_prdenoise.inference.plan import Plan
-from napari_prdenoise.inference.regions import Region
-from napari_prdenoise.inference.runner import prepared
 from napari_prdenoise.models.networks.feature_space import FeatureSpaceNetwork
 
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from napari_prdenoise.inference import held, neighbours, regions
-from napari_prdenoise.inference.devices import Device
-from napari_prdenoise.inference.regions import Region
+from napari_prdenoise.arrays import invalid, regions
+from napari_prdenoise.arrays.regions import Region
+from napari_prdenoise.inference.backends.devices import Device
+from napari_prdenoise.inference.series import neighbours
 from napari_prdenoise.inference.treatment import Treatment
 
 
@@ -36,12 +37,12 @@ class Plan:
 
     @property
     def grid(self) -> int:
-        return int(np.lcm.reduce([held.CELL, *(t.variant.network.grid for t in self._all)]))
+        return int(np.lcm.reduce([invalid.CELL, *(t.variant.network.grid for t in self._all)]))
 
     @property
     def halo(self) -> int:
         """How many pixels around a region must be read to denoise it exactly."""
-        return max(treatment.halo for treatment in self._all) + held.REACH
+        return max(treatment.halo for treatment in self._all) + invalid.REACH
 
     def needed(self, region: Region, shape: Sequence[int]) -> Region:
         """A region with its halo and its neighbouring planes."""

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from napari_prdenoise.inference.axes import channel_axis, context_axis, is_rgb, resolve_axes
-from napari_prdenoise.inference.casting import result_dtype
+from napari_prdenoise.arrays.axes import channel_axis, context_axis, is_rgb, resolve_axes
+from napari_prdenoise.arrays.dtypes import result_dtype
+from napari_prdenoise.inference.backends.devices import choose_device
 from napari_prdenoise.inference.colour import is_true_colour
-from napari_prdenoise.inference.devices import choose_device
-from napari_prdenoise.inference.noise_level import survey
+from napari_prdenoise.inference.noise.estimate import survey
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.inference.treatment import Treatment
 from napari_prdenoise.jobs import Job, part_of

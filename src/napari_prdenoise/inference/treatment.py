@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_prdenoise.inference import stabilising
-from napari_prdenoise.inference.devices import Device
-from napari_prdenoise.inference.readings import Reading
-from napari_prdenoise.inference.runner import predict_noise
-from napari_prdenoise.inference.stabilising import Stabiliser, natural_sigma
+from napari_prdenoise.inference.backends.devices import Device
+from napari_prdenoise.inference.backends.runner import predict_noise
+from napari_prdenoise.inference.noise import anscombe
+from napari_prdenoise.inference.noise.anscombe import Stabiliser, natural_sigma
+from napari_prdenoise.inference.noise.readings import Reading
 from napari_prdenoise.models.model import Variant
 
 # Planes are scaled to about this range: far from both ends of what float16 holds.
@@ -37,7 +37,7 @@ class Treatment:
 
     @property
     def halo(self) -> int:
-        return self.variant.network.halo + (stabilising.REACH if self.variant.sigmas else 0)
+        return self.variant.network.halo + (anscombe.REACH if self.variant.sigmas else 0)
 
     def noise(self, planes: np.ndarray, device: Device) -> np.ndarray:
         """For float planes (n, channels, Y, X), and after the channels any neighbouring planes.

@@ -11,7 +11,7 @@ from typing import Any
 import platformdirs
 import safetensors
 
-from napari_prdenoise.atomic import atomic_path
+from napari_prdenoise.io.atomic import atomic_path
 
 WEIGHTS = Path(__file__).parents[1] / "weights"
 SUFFIX = ".safetensors"

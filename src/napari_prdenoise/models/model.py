@@ -11,7 +11,7 @@ import safetensors
 import safetensors.torch
 import torch
 
-from napari_prdenoise.atomic import atomic_path
+from napari_prdenoise.io.atomic import atomic_path
 from napari_prdenoise.models.catalogue import BUNDLED, DAMAGE, HEADER_KEY, model_files, read_header
 from napari_prdenoise.models.networks.architectures import build, read_sizes
 from napari_prdenoise.models.networks.base import Network

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_prdenoise.inference.devices import TURN, Device, choose_device
+from napari_prdenoise.arrays.pairs import Pair
+from napari_prdenoise.inference.backends.devices import TURN, Device, choose_device
 from napari_prdenoise.inference.treatment import Treatment
 from napari_prdenoise.jobs import Job, Progress, holding
 from napari_prdenoise.models.catalogue import free_path
 from napari_prdenoise.models.model import TUNING, Model, Variant, load_model
-from napari_prdenoise.quality.planes import Pair
 from napari_prdenoise.training.finetune.crops import crop_batches, hold_out
-from napari_prdenoise.training.finetune.gathering import gather
 from napari_prdenoise.training.finetune.patches import Patch
+from napari_prdenoise.training.finetune.selection import gather
 from napari_prdenoise.training.loop import Clock, fit
 from napari_prdenoise.training.optimiser import Optimiser
 

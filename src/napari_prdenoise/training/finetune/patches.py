@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_prdenoise.inference.stabilising import Stabiliser
+from napari_prdenoise.inference.noise.anscombe import Stabiliser
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from napari_prdenoise.atomic import atomic_path, refuse_existing
-from napari_prdenoise.inference.devices import Device, choose_device
+from napari_prdenoise.inference.backends.devices import Device, choose_device
+from napari_prdenoise.io.atomic import atomic_path, refuse_existing
 from napari_prdenoise.jobs import Job, Progress, part_of
 from napari_prdenoise.models.model import Model, Variant
 from napari_prdenoise.models.networks.architectures import build

@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from napari_prdenoise.inference import neighbours
-from napari_prdenoise.inference.devices import choose_device
-from napari_prdenoise.inference.runner import predict_noise
+from napari_prdenoise.inference.backends.devices import choose_device
+from napari_prdenoise.inference.backends.runner import predict_noise
+from napari_prdenoise.inference.series import neighbours
 from napari_prdenoise.models.model import load_model
 from napari_prdenoise.training.pretrain.synthesis import filters, structures
 from napari_prdenoise.training.pretrain.synthesis.planes import Ingredient, Pair, digitise, orient

@@ -1,0 +1,1 @@
+"""Runs networks on the processor and on GPUs."""

@@ -1,0 +1,82 @@
+"""Runs a network on a device."""
+
+import copy
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from napari_prdenoise.inference.backends.devices import TURN, Device
+from napari_prdenoise.inference.backends.onednn import fuse
+from napari_prdenoise.models.model import Variant
+from napari_prdenoise.models.networks.base import Network
+
+ONEDNN = torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2")
+# glibc returns freed blocks to the system, and faults them in again for every layer, until it
+# has seen a larger block freed. This is the largest that it learns from.
+np.empty(2**25 - 2**16, np.uint8)
+
+_prepared: weakref.WeakKeyDictionary[Variant, dict[Device, Network]]
+_prepared = weakref.WeakKeyDictionary()
+
+
+def _network(variant: Variant, device: Device) -> Network:
+    copies = _prepared.setdefault(variant, {})
+    if device not in copies:
+        network = copy.deepcopy(variant.network).requires_grad_(False)
+        network.to(device.where, device.precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if device.where.type == "cpu" and device.precision != torch.float16 and ONEDNN:
+            fuse(network)
+        copies[device] = network
+    return copies[device]
+
+
+@contextmanager
+def prepared(variant: Variant, device: Device, batch: Tensor) -> Iterator[tuple[Any, Tensor]]:
+    """The network on the device, and the batch there, padded to the network's grid."""
+    height, width = batch.shape[-2:]
+    with TURN, torch.inference_mode():
+        network, x = _network(variant, device), batch.to(device.where)
+        if height % network.grid or width % network.grid:
+            x = F.pad(x, (0, -width % network.grid, 0, -height % network.grid), value=torch.nan)
+        yield network, x
+
+
+@cache
+def _copy_streams(where: torch.device) -> tuple[torch.cuda.Stream, torch.cuda.Stream]:
+    return torch.cuda.Stream(where), torch.cuda.Stream(where)
+
+
+def _predict_on_cuda(variant: Variant, device: Device, batch: Tensor) -> Tensor:
+    """Copies go through pinned memory on streams of their own, while other batches compute.
+
+    Waiting for each copy also keeps its tensor alive for as long as another stream reads it.
+    """
+    upload, download = _copy_streams(device.where)
+    with torch.cuda.stream(upload):
+        batch = batch.pin_memory().to(device.where, non_blocking=True)
+    upload.record_event().synchronize()
+    with prepared(variant, device, batch) as (network, x):
+        noise = network(x)
+        download.wait_stream(torch.cuda.current_stream(device.where))
+        with torch.cuda.stream(download):
+            result = noise.to("cpu", non_blocking=True)
+        copied = download.record_event()
+    copied.synchronize()
+    return result
+
+
+def predict_noise(variant: Variant, device: Device, batch: np.ndarray) -> np.ndarray:
+    """The noise in a float32 batch of shape (n, channels, Y, X), where NaN is a missing pixel."""
+    if device.where.type == "cuda":
+        noise = _predict_on_cuda(variant, device, torch.from_numpy(batch))
+    else:
+        with prepared(variant, device, torch.from_numpy(batch)) as (network, x):
+            noise = network(x).cpu()
+    return noise.numpy()[..., : batch.shape[-2], : batch.shape[-1]]

@@ -1,0 +1,1 @@
+"""Measures noise, and makes its variance even."""

@@ -1,0 +1,88 @@
+"""What every format is read into and written from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+
+from napari_prdenoise.arrays.axes import UNKNOWN, resolve_axes
+
+PROVENANCE_KEY = "napari-prdenoise"
+
+Write = Callable[[tuple[slice, ...], np.ndarray], object]
+
+
+class Step(NamedTuple):
+    """The distance between samples along an axis. The unit is a symbol such as µm or s, or ""."""
+
+    size: float
+    unit: str = ""
+
+
+@dataclass(frozen=True)
+class Header:
+    """An image without its pixels. Its axes end in YX, or YXS."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    axes: str
+    name: str = ""
+    steps: dict[str, Step] = field(default_factory=dict)
+    channel_names: tuple[str, ...] = ()
+    provenance: dict[str, Any] = field(default_factory=dict)
+    # What only one format can express, under its name, to be handed back to that format.
+    native: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def length(self, letter: str) -> int:
+        return self.shape[self.axes.index(letter)] if letter in self.axes else 1
+
+
+class Image(NamedTuple):
+    """`data` can be sliced, and may not have been read yet."""
+
+    data: Any
+    header: Header
+
+
+def file_order(axes: str) -> list[int]:
+    """The permutation that puts Y, X and S last."""
+    return sorted(range(len(axes)), key=lambda axis: "YXS".find(axes[axis]))
+
+
+def in_file_order(data: Any, header: Header) -> Image:
+    """The image with Y, X and S last, as every format stores it. Nothing is read."""
+    order = file_order(header.axes)
+    if order == sorted(order):
+        return Image(data, header)
+    if not isinstance(data, np.ndarray | da.Array):
+        data = da.from_array(data, name=False)
+    data = data.transpose(order)
+    return Image(
+        data, replace(header, shape=data.shape, axes="".join(header.axes[i] for i in order))
+    )
+
+
+def with_axes(image: Image, axes: str | None) -> Image:
+    """The image with the user's letters, if there are any, in place of the file's."""
+    if axes is None:
+        return image
+    own = image.header.axes
+    backwards = len(own) > 2 and axes.upper().startswith("XY")
+    if UNKNOWN not in own and (backwards or len(axes) != len(own)):
+        raise ValueError(
+            f"The axes {axes!r} do not fit the shape {image.header.shape}, which the file calls "
+            f"'{own}'. Give one letter for each axis in that order, the reverse of Fiji's."
+        )
+    return in_file_order(image.data, replace(image.header, axes=resolve_axes(image.data, axes)))
+
+
+def name_axes(axes: str) -> str:
+    """Give the axes that are not T, C, Z, Y, X or S one of those letters, as OME demands."""
+    free = [letter for letter in "ZTC" if letter not in axes]
+    unknown = [i for i, letter in enumerate(axes) if letter not in "TCZYXS"]
+    if len(unknown) > len(free):
+        raise ValueError(f"OME formats cannot hold the axes {axes}. Write a plain .tif instead.")
+    names = dict(zip(reversed(unknown), free, strict=False))
+    return "".join(names.get(i, letter) for i, letter in enumerate(axes))

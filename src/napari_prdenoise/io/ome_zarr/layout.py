@@ -1,0 +1,26 @@
+"""The axes and attributes of an OME-Zarr, as both reading and writing need them."""
+
+from typing import Any
+
+import zarr
+
+from napari_prdenoise.io.metadata import name_axes
+
+AXIS_TYPES = {"T": "time", "C": "channel", "Z": "space", "Y": "space", "X": "space"}
+
+
+def ome_attributes(group: zarr.Group) -> dict[str, Any]:
+    attributes: Any = group.attrs.asdict()
+    return attributes.get("ome", attributes)
+
+
+def ome_letters(axes: str) -> str:
+    if "S" in axes and "C" in axes:
+        raise ValueError("OME-Zarr cannot hold channels of RGB images. Write a .tif.")
+    return name_axes(axes.replace("S", "C"))
+
+
+def ome_order(axes: str) -> list[int]:
+    """The specification fixes the order of the axes."""
+    letters = ome_letters(axes)
+    return [letters.index(letter) for letter in AXIS_TYPES if letter in letters]

@@ -1,0 +1,115 @@
+"""Reads OME-Zarr up to version 0.5, and bare zarr arrays."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import zarr
+
+from napari_prdenoise.arrays.axes import UNKNOWN, resolve_axes
+from napari_prdenoise.io import units
+from napari_prdenoise.io.metadata import PROVENANCE_KEY, Header, Image, Step, in_file_order
+from napari_prdenoise.io.ome_zarr.layout import AXIS_TYPES, ome_attributes, ome_order
+
+
+def _image_groups(group: zarr.Group) -> Iterator[zarr.Group]:
+    """The image itself, or each one in a collection or plate, with 10 after 9."""
+    if "multiscales" in ome_attributes(group):
+        yield group
+        return
+    for _, child in sorted(group.groups(), key=lambda item: (len(item[0]), item[0])):
+        yield from _image_groups(child)
+
+
+def _transform(entries: Sequence[dict[str, Any]], kind: str, default: float) -> np.ndarray:
+    found = [t[kind] for t in entries if kind in t]
+    return np.asarray(found[0] if found else default, float)
+
+
+def _axes(entries: Sequence[dict[str, Any]]) -> str:
+    """Axes go by their type or name. Space axes of other names are taken in the order Z, Y, X."""
+    typed, names = {"time": "T", "channel": "C"}, [axis["name"].upper() for axis in entries]
+    space = [i for i, axis in enumerate(entries) if axis.get("type") == "space"]
+    if not {"Y", "X"} <= set(names):
+        for i, letter in zip(reversed(space), "XYZ", strict=False):
+            names[i] = letter
+    return "".join(
+        typed.get(axis.get("type", "")) or (name if name in AXIS_TYPES else UNKNOWN)
+        for axis, name in zip(entries, names, strict=True)
+    )
+
+
+def _read_image(group: zarr.Group) -> Image:
+    ome = ome_attributes(group)
+    pyramid = ome["multiscales"][0]
+    data: Any = group[pyramid["datasets"][0]["path"]]
+    # Before version 0.4, axes were bare names, and before 0.3 always these five.
+    entries = [a if isinstance(a, dict) else {"name": a} for a in pyramid.get("axes", "tczyx")]
+    axes = _axes(entries)
+    own, shared = (
+        x.get("coordinateTransformations", []) for x in (pyramid["datasets"][0], pyramid)
+    )
+    scale = _transform(own, "scale", 1) * _transform(shared, "scale", 1) * np.ones(len(axes))
+    origin = _transform(own, "translation", 0) * _transform(shared, "scale", 1)
+    origin = origin + _transform(shared, "translation", 0) + np.zeros(len(axes))
+    steps = {
+        letter: step
+        for letter, axis, size in zip(axes, entries, scale.tolist(), strict=True)
+        if letter in "TZYX" and (step := Step(size, units.symbol(axis.get("unit")))) != Step(1)
+    }
+    channels = (ome.get("omero") or {}).get("channels", [])
+    names = tuple(channel.get("label", "") for channel in channels)
+    native: dict[str, Any] = {
+        "channels": channels,
+        "origin": dict(zip(axes, origin.tolist(), strict=True)),
+    }
+    ours: Any = group.attrs.get(PROVENANCE_KEY, {})
+    if given := ours.get("axes"):  # These may have unknown axes, which OME had to name.
+        native["given_axes"] = given
+        axes = "".join(given[axis] for axis in ome_order(given)).replace("S", "C")
+    header = Header(
+        data.shape,
+        data.dtype,
+        axes,
+        name=group.path if "/" in group.path else pyramid.get("name") or group.path,  # Wells.
+        steps=steps,
+        channel_names=names if any(names) else (),
+        provenance=ours.get("provenance", {}),
+        native={"zarr": native},
+    )
+    return Image(data, header)
+
+
+def stored_images(path: Path) -> list[Image]:
+    """With their axes in the store's order."""
+    root = zarr.open(path.resolve(), mode="r")
+    if isinstance(root, zarr.Array):
+        return [Image(root, Header(root.shape, root.dtype, resolve_axes(root, None)))]
+    images = [_read_image(group) for group in _image_groups(root)]
+    if not images:
+        raise ValueError("it holds no OME-Zarr image")
+    return images
+
+
+def _as_given(image: Image) -> Image:
+    """An image of ours goes back to the order, and the RGB samples, that it had."""
+    data, header = image
+    if axes := header.native.get("zarr", {}).get("given_axes"):
+        data = da.from_array(data, data.chunks).transpose(np.argsort(ome_order(axes)).tolist())
+        header = replace(header, shape=data.shape, axes=axes)
+    return in_file_order(data, header)
+
+
+def read_omezarr(path: Path) -> list[Image]:
+    return [_as_given(image) for image in stored_images(path)]
+
+
+def read_levels(path: Path) -> list[da.Array]:
+    """The pyramid of an image that `create_omezarr` wrote, with the axes that it was given."""
+    group: Any = zarr.open_group(path, mode="r")
+    order = np.argsort(ome_order(group.attrs[PROVENANCE_KEY]["axes"])).tolist()
+    levels = (group[level["path"]] for level in ome_attributes(group)["multiscales"][0]["datasets"])
+    return [da.from_zarr(level).transpose(order) for level in levels]

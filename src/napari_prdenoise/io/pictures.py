@@ -1,0 +1,85 @@
+"""PNG and JPEG files."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+import PIL.Image
+from PIL import ImageOps, JpegImagePlugin, PngImagePlugin
+
+from napari_prdenoise.io.metadata import PROVENANCE_KEY, Header, Image, Write
+from napari_prdenoise.io.palettes import is_display_table
+
+KEPT = ("icc_profile", "dpi", "exif")
+
+
+def _decode_png(path: Path, picture: PIL.Image.Image, native: dict[str, Any]) -> np.ndarray:
+    if picture.mode == "P" and "transparency" not in picture.info:
+        indices = np.asarray(picture)
+        table = np.array(picture.getpalette(), np.uint8).reshape(-1, 3)
+        if (table == table[:, :1]).all():
+            return table[:, 0][indices]
+        if is_display_table(table, int(indices.max()) + 1):
+            native["imagej"] = {"LUTs": [table.T]}
+            return indices
+    # Pillow would cut 16-bit colour to 8 bits.
+    return imagecodecs.png_decode(path.read_bytes())
+
+
+def read_picture(path: Path) -> list[Image]:
+    native: dict[str, Any] = {}
+    # Unlike PIL.Image.open, the formats' own classes do not refuse very large pictures.
+    with path.open("rb") as file:
+        is_png = imagecodecs.png_check(file.read(8))
+    picture: PIL.Image.Image
+    with (PngImagePlugin.PngImageFile if is_png else JpegImagePlugin.JpegImageFile)(
+        path
+    ) as picture:
+        if getattr(picture, "n_frames", 1) > 1:
+            raise ValueError("it is an animation; save its frames as a TIFF stack")
+        if is_png:
+            data = _decode_png(path, picture, native)
+        else:
+            ImageOps.exif_transpose(picture, in_place=True)
+            if picture.mode == "CMYK":
+                picture = picture.convert("RGB")
+                picture.info.pop("icc_profile", None)
+            data = np.asarray(picture)
+        native["picture"] = {key: picture.info[key] for key in KEPT if picture.info.get(key)}
+        record = picture.info.get(PROVENANCE_KEY) or picture.info.get("comment", b"")
+    ours = is_png or record.startswith(b'{"software": "napari-prdenoise')
+    provenance = json.loads(record) if ours and record else {}
+    header = Header(
+        data.shape, data.dtype, "YXS"[: data.ndim], provenance=provenance, native=native
+    )
+    return [Image(data, header)]
+
+
+def create_picture(path: Path, headers: Sequence[Header]) -> list[Write]:
+    """The file is written when its last row arrives."""
+    header, *others = headers
+    is_png, samples = path.suffix.lower() == ".png", header.length("S")
+    if others or header.axes not in ("YX", "YXS"):
+        raise ValueError(f"{path.name} could hold only one plane of this image. Write a .tif.")
+    sixteen = is_png and samples == 1 and header.dtype == np.uint16
+    if not (header.dtype == np.uint8 or sixteen) or (samples in (2, 4) and not is_png):
+        kind = f"{header.dtype} with {samples} sample{'s' * (samples > 1)} a pixel"
+        raise ValueError(f"{path.name} cannot hold {kind}. Write a .tif.")
+
+    options = dict(header.native.get("picture", {}))
+    if is_png:
+        options["pnginfo"] = text = PngImagePlugin.PngInfo()
+        text.add_text(PROVENANCE_KEY, json.dumps(header.provenance))
+    else:
+        options |= {"comment": json.dumps(header.provenance), "quality": 97, "subsampling": 0}
+    pixels = np.empty(header.shape, header.dtype)
+
+    def write(region: tuple[slice, ...], block: np.ndarray) -> None:
+        pixels[region] = block
+        if region[0].stop == len(pixels):
+            PIL.Image.fromarray(pixels).save(path, **options)
+
+    return [write]

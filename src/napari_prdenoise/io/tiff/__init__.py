@@ -1,0 +1,1 @@
+"""TIFF files: ImageJ, OME and plain."""

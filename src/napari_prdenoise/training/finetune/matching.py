@@ -1,0 +1,171 @@
+"""Turns the pairs that people acquire into matched patches to train on."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from napari_prdenoise.arrays import regions
+from napari_prdenoise.arrays.invalid import find_held
+from napari_prdenoise.arrays.pairs import Pair
+from napari_prdenoise.arrays.regions import Region
+from napari_prdenoise.arrays.wrapper import read_planes
+from napari_prdenoise.inference.series import neighbours
+from napari_prdenoise.jobs import Job, Progress
+from napari_prdenoise.training.finetune import registration
+from napari_prdenoise.training.finetune.patches import Patch, spread
+
+SIDE, SMALLEST_SIDE = 512, 48
+# Of the noise variance in a pair, the reference may hold this much: about 1.5 times the RMS.
+NOISIER = 0.69
+MOST_WARP, MOST_BLUR = 0.15, 0.4
+
+
+class Misfit(ValueError):
+    """A true pair that would do harm. Among others, it is left out rather than refused."""
+
+
+def _regions(pair: Pair, count: int) -> list[Region]:
+    """Patches that do not overlap. Each channel has its share of them."""
+    shape, axes = regions.shape_of(pair.region), pair.axes
+    steps = [
+        math.ceil(n / math.ceil(n / SIDE)) if a in "YX" else n if a == "S" else 1
+        for n, a in zip(shape, axes, strict=True)
+    ]
+    pieces = list(regions.split(pair.region, steps))
+    if pair.mask is not None:
+        pieces = [piece for piece in pieces if _mask(pair, piece).any()]
+    return spread(sorted(pieces, key=lambda piece: _channel(piece, axes)), count)
+
+
+def _channel(region: Region, axes: str) -> int:
+    return region[axes.index("C")].start if "C" in axes else 0
+
+
+def _mask(pair: Pair, region: Region) -> np.ndarray:
+    assert pair.mask is not None
+    inner = regions.within(region, pair.region)
+    return pair.mask[inner[pair.axes.index("Y")], inner[pair.axes.index("X")]]
+
+
+def _read(pair: Pair, region: Region, context: int | None) -> tuple[Patch, np.ndarray]:
+    """A patch whose halves each span about 1, and what they were divided by."""
+    halves: list[np.ndarray] = []
+    spans = []
+    for image, axis in ((pair.first, context), (pair.second, None)):
+        planes = read_planes(image, region, pair.axes)
+        # The network never sees a noisy image's flat patches, but a reference's are good targets.
+        planes[find_held(planes, flat_patches=not halves)] = np.nan
+        stack = planes[None]
+        if axis is not None:
+            own = np.array(planes, ndmin=len(pair.axes.replace("S", "")) + 1)
+            stack = neighbours.gather(own, image, region, pair.axes, axis)
+            stack = stack.reshape(stack.shape[-4:]).swapaxes(0, 1)
+        stack -= np.fmin.reduce(planes, axis=None)
+        spans.append(np.nan_to_num(np.fmax.reduce(stack[0], axis=None)) or 1)
+        halves.append((stack / spans[-1]).astype(np.float32))
+    return Patch(halves[0][0], halves[1][0], halves[0][1:]), np.array(spans)
+
+
+def _shares_noise(patch: Patch) -> bool:
+    """Whether the reference was made from neighbouring planes, which a network would then copy."""
+    own = registration.band(patch.noisy - patch.clean, 0, 1)
+    for plane in patch.around[np.isfinite(patch.around).any((1, 2, 3))]:
+        other = registration.band(plane - patch.clean, 0, 1)
+        if other.var() < 0.7 * own.var() or np.mean(own * other) < -0.06 * own.var():
+            return True
+    return False
+
+
+def _check_noise(patches: list[Patch], name: str) -> None:
+    """The scene adds the same variance to both halves, so any difference is their noise's."""
+    noisy = clean = difference = 0.0
+    for patch in spread(patches, 4):
+        gaps = (patch.noisy + patch.clean) * 0
+        a, b = (registration.band(half + gaps, 0, 2) for half in (patch.noisy, patch.clean))
+        noisy, clean, difference = noisy + a.var(), clean + b.var(), difference + (a - b).var()
+    if difference <= 1e-7 * noisy:
+        raise ValueError(
+            f"{name}: the two images are the same. Use a cleaner one, or a second frame."
+        )
+    if 0.5 + (clean - noisy) / (2 * difference) > NOISIER:
+        raise ValueError(f"{name}: the reference is noisier than the noisy image. Swap the two.")
+
+
+def _check_geometry(patches: list[Patch], name: str) -> None:
+    """A model would learn to blur in order to match such a reference, and score well for it."""
+    warp, blur = np.median([registration.misfit(p.noisy, p.clean) for p in spread(patches, 3)], 0)
+    if warp > MOST_WARP:
+        raise Misfit(f"{name}: the reference is rotated, scaled or warped. Register it first.")
+    if blur > MOST_BLUR:
+        raise Misfit(f"{name}: the reference is blurred. Use one with the same focus.")
+
+
+def _describe(name: str, shift: np.ndarray, gain: float) -> str:
+    moved = f"moved by ({shift[0]:zg}, {shift[1]:zg}) pixels in (Y, X)"
+    place = moved if shift.any() else "already aligned"
+    return f"{name}: the reference was {place}. It was scaled by {gain:.3g} and matched in offset."
+
+
+def prepare(
+    pair: Pair, name: str, count: int, context: int | None = None
+) -> Job[tuple[list[Patch], str]]:
+    """Up to `count` matched patches, and a sentence on what was done to the reference.
+
+    The patches have neighbouring planes along the axis `context`.
+    """
+    sizes = [regions.shape_of(pair.region)[pair.axes.index(letter)] for letter in "YX"]
+    if min(sizes) < SMALLEST_SIDE:
+        raise ValueError(
+            f"{name} is too small to train and validate on. "
+            f"Use at least {SMALLEST_SIDE} x {SMALLEST_SIDE} pixels."
+        )
+    places, patches, spans, shifts = _regions(pair, count), [], [], []
+    for i, place in enumerate(places):
+        patch, span = _read(pair, place, context)
+        patches.append(patch)
+        spans.append(span)
+        shifts.append(registration.find_shift(patch.noisy, patch.clean))
+        yield Progress(i + 1, len(places))
+    found = [shift for shift in shifts if shift is not None]
+    if not found:
+        raise ValueError(f"{name}: the images seem unrelated. Use two images of the same field.")
+
+    # Empty patches tell nothing, so they go by the others.
+    usual, terms = np.median(found, axis=0), []
+    for i, (patch, shift, span) in enumerate(zip(patches, shifts, spans, strict=True)):
+        clean = registration.move(patch.clean, usual if shift is None else shift)
+        if pair.mask is not None:
+            clean = np.where(_mask(pair, places[i]), clean, np.nan)
+        patches[i] = replace(patch, clean=clean)
+        terms.append(registration.gain_terms(patch.noisy, clean) * span[:, None] / spans[0][1])
+        terms[-1] *= span[1] / spans[0][1]
+        yield Progress(1, 1)
+
+    channels, matched, gains = np.array([_channel(p, pair.axes) for p in places]), [], []
+    for patch, shift, span, own, channel in zip(
+        patches, shifts, spans, terms, channels, strict=True
+    ):
+        pooled = np.array(terms)[channels == channel].sum(0)
+        # A colour with little contrast of its own leans on the others.
+        sums = pooled if shift is None else own
+        total = sums.sum(1, keepdims=True)
+        sums = np.where((sums > 0.002 * total).all(0), sums, total)
+        if not (sums > 0).all():
+            continue
+        gain = sums[0] / sums[1]
+        clean = patch.clean * (gain * span[1] / span[0]).astype(np.float32)[:, None, None]
+        noise = np.ma.masked_invalid(patch.noisy - clean)
+        if noise.count():
+            clean += noise.mean((1, 2)).filled(0)[:, None, None]
+            matched.append(replace(patch, clean=clean))
+            gains.append(gain.mean())
+    if not matched:
+        raise ValueError(f"{name} has too little structure to match. Use a field with more in it.")
+    _check_noise(matched, name)
+    _check_geometry(matched, name)
+    note = _describe(name, usual, float(np.median(gains)))
+    if context is not None and np.mean(list(map(_shares_noise, spread(matched, 5)))) > 0.3:
+        matched = [replace(patch, around=patch.around[:0]) for patch in matched]
+        note += " It holds the neighbouring planes' own noise, so they were not used."
+    return matched, note

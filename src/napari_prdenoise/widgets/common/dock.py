@@ -1,0 +1,76 @@
+"""What the three widgets have in common."""
+
+from collections.abc import Callable
+from typing import Any
+
+import napari
+from magicgui.widgets import Container
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QDockWidget
+
+from napari_prdenoise.widgets.common.helper_layers import image_layers
+from napari_prdenoise.widgets.common.opengl import guard_against_mesa_crash
+
+
+def unwrap(viewer: Any) -> napari.Viewer:
+    """Plugins are handed a proxy, whose layers fail `is` tests."""
+    return getattr(viewer, "__wrapped__", viewer)
+
+
+class Dock(Container):
+    """A widget that follows the viewer while it is docked, and stops when it is removed."""
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__(labels=False)
+        guard_against_mesa_crash()
+        self._viewer = unwrap(viewer)
+        self._connections: list[tuple[Any, Callable[..., Any]]] = []
+        self.native_parent_changed.connect(self._parent_changed)
+
+    def offer_model(self, name: str | None) -> None:
+        """The saved models have changed."""
+
+    def _image_choices(self, _: Any = None) -> list[tuple[str, Any]]:
+        return [(layer.name, layer) for layer in image_layers(self._viewer)]
+
+    def _reference_choices(self, _: Any = None) -> list[tuple[str, Any]]:
+        return [("None", False), *self._image_choices()]
+
+    def _follow(self, event: Any, callback: Callable[..., Any]) -> None:
+        event.connect(callback)
+        self._connections.append((event, callback))
+
+    def _parent_changed(self) -> None:
+        docked = self.native.parent() is not None
+        for event, callback in self._connections:
+            (event.connect if docked else event.disconnect)(callback)
+        if not docked:
+            self._stop()
+        elif isinstance(frame := self.native.parent(), QDockWidget):
+            frame.dockLocationChanged.connect(
+                self._share_tabs, Qt.ConnectionType.SingleShotConnection
+            )
+
+    def _share_tabs(self, area: Qt.DockWidgetArea) -> None:
+        """One above another, two of our docks would not fit on a laptop's screen."""
+        frame = self.native.parent()
+        window = frame.parent()
+        for other in (dock.native.parent() for dock in _docks(self._viewer) if dock is not self):
+            if window.dockWidgetArea(other) == area:
+                window.tabifyDockWidget(other, frame)
+                frame.show()
+                frame.raise_()
+                return
+
+    def _stop(self) -> None:
+        raise NotImplementedError
+
+
+def _docks(viewer: napari.Viewer) -> list[Dock]:
+    return [widget for widget in viewer.window.dock_widgets.values() if isinstance(widget, Dock)]
+
+
+def offer_model(viewer: napari.Viewer, name: str | None) -> None:
+    """Tell each of our docks that the saved models have changed, and which one is new."""
+    for dock in _docks(viewer):
+        dock.offer_model(name)

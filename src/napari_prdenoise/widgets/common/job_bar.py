@@ -1,0 +1,52 @@
+"""Shows a background job."""
+
+from collections.abc import Callable
+
+from magicgui.widgets import Container, ProgressBar, PushButton
+from napari.utils.notifications import show_error
+
+from napari_prdenoise.jobs import Progress
+from napari_prdenoise.widgets.common.background import Background
+from napari_prdenoise.widgets.common.controls import row, text_label, without_markup
+
+
+class JobBar(Container):
+    """A job's progress and its Cancel button while it runs, and one line on how it ended.
+
+    With `stop`, the button is Stop and calls that.
+    """
+
+    def __init__(self, stop: Callable[[], None] | None = None) -> None:
+        super().__init__(labels=False)
+        self.margins = (0, 0, 0, 0)
+        self.job = Background(self.native)
+        self.bar = ProgressBar(max=1000)
+        self.cancel_button = PushButton(text="Stop" if stop else "Cancel")
+        self.status = text_label()
+        self._running = row(self.bar, self.cancel_button)
+        self.extend([self._running, self.status])
+        self._running.hide()
+        self.cancel_button.clicked.connect(stop or self.cancel)
+        self.job.busy_changed.connect(self._show_busy)
+        self.job.progressed.connect(self._show_progress)
+        self.job.failed.connect(self.show_failure)
+
+    def cancel(self) -> None:
+        if self.job.busy:
+            self.job.cancel()
+            self.status.value = "Cancelled."
+
+    def show_failure(self, error: Exception) -> None:
+        expected = isinstance(error, ValueError | OSError)
+        self.status.value = str(error) if expected else f"{type(error).__name__}: {error}"
+        show_error(without_markup(self.status.value))
+
+    def _show_busy(self, busy: bool) -> None:
+        self.bar.value = 0
+        self._running.visible = busy
+        if busy:
+            self.status.value = "Starting…"
+
+    def _show_progress(self, step: Progress) -> None:
+        self.bar.value = int(1000 * step.done / step.total)
+        self.status.value = step.message

@@ -1,0 +1,147 @@
+"""The Compare widget."""
+
+from typing import Any
+
+from magicgui.widgets import ComboBox, PushButton
+from napari.layers import Image, Shapes
+
+from napari_prdenoise.samples import PARTNER_KEY
+from napari_prdenoise.widgets.common import controls, drawings
+from napari_prdenoise.widgets.common.dock import Dock
+from napari_prdenoise.widgets.common.helper_layers import image_layers, is_helper
+from napari_prdenoise.widgets.common.layers import levels, results_of, source_id
+from napari_prdenoise.widgets.compare.metrics_panel import MetricsPanel, Subjects
+from napari_prdenoise.widgets.compare.views import FLIP_KEY, VIEWS, Flip, View
+
+NO_VIEW = "Layers as they are"
+
+
+def _form(layer: Image) -> tuple[Any, ...]:
+    return tuple(levels(layer)[0].shape), layer.rgb
+
+
+class CompareWidget(Dock):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.active_view: View | None = None
+        self._state: tuple[Subjects | None, str] = None, NO_VIEW
+        self._watched: list[tuple[Any, Any]] = []
+
+        self.noisy = ComboBox(label="Noisy", choices=self._image_choices)
+        self.result = ComboBox(label="Result", choices=self._image_choices)
+        self.reference = ComboBox(label="Reference", choices=self._reference_choices)
+        self.reference.tooltip = "A cleaner image of the same scene, if you have one."
+        self.view = ComboBox(label="View", choices=[NO_VIEW, *VIEWS])
+        self.flip_button = PushButton(text=f"Flip ({FLIP_KEY})")
+        self.hint = controls.text_label()
+        self.metrics = MetricsPanel(self._viewer)
+        choices = (self.noisy, self.result, self.reference, self.view)
+        self.extend(
+            [controls.form(*choices, self.metrics.scope), self.flip_button, self.hint, self.metrics]
+        )
+        controls.take_spare_height(self)
+        controls.take_spare_height(self.metrics)
+
+        # Views add and remove layers, which must wait until the layer list's own events are over.
+        self._timer = controls.delayed(self.native, 0, self._sync)
+        for choice in choices:
+            choice.changed.connect(self._sync_soon)
+        self.result.changed.connect(self._choose_source)
+        self.flip_button.clicked.connect(self._flip)
+        self._follow(self._viewer.layers.events.inserted, self._layers_changed)
+        self._follow(self._viewer.layers.events.removed, self._layers_changed)
+        dims = self._viewer.dims.events
+        for event in (dims.point, dims.order, dims.ndisplay):
+            self._follow(event, self.metrics.follow_sliders)
+        self._choose_latest()
+        self._sync()
+
+    def _choose_latest(self) -> None:
+        layers = image_layers(self._viewer)
+        if layers:
+            self.result.value = ([layer for layer in layers if source_id(layer)] or layers)[-1]
+            self._choose_source()
+
+    def _choose_source(self) -> None:
+        layers = image_layers(self._viewer)
+        if self.result.value is None:
+            return
+        for source in (x for x in layers if str(x.unique_id) == source_id(self.result.value)):
+            if source is not self.noisy.value or not self.reference.value:
+                partner = source.metadata.get(PARTNER_KEY)
+                self.reference.value = next((x for x in layers if x.name == partner), False)
+            self.noisy.value = source
+
+    def _layers_changed(self, event: Any) -> None:
+        if is_helper(event.value):
+            return
+        self.reset_choices()
+        if event.type == "inserted" and source_id(event.value):
+            self.result.value = event.value
+        elif event.type == "inserted" and self.view.value == "Side by side":
+            self.view.value = NO_VIEW  # The new layer would be drawn in another's pane.
+        if isinstance(event.value, Shapes):
+            self.metrics.follow_drawing()
+        self._sync_soon()
+
+    def _subjects(self) -> Subjects:
+        noisy, result, reference = self.noisy.value, self.result.value, self.reference.value or None
+        if noisy is None or noisy is result:
+            raise ValueError("Denoise a layer first, or choose two different layers.")
+        for other in filter(None, (result, reference)):
+            if _form(other) != _form(noisy):
+                raise ValueError(f"{other.name} and {noisy.name} differ in shape. Choose another.")
+        siblings = [x for x in results_of(self._viewer, noisy) if _form(x) == _form(noisy)]
+        return Subjects(
+            noisy, [result, *(x for x in siblings if x not in (result, reference))], reference
+        )
+
+    def _sync_soon(self, _: Any = None) -> None:
+        self._timer.start()
+
+    def _sync(self) -> None:
+        try:
+            subjects, self.hint.value = self._subjects(), ""
+        except ValueError as error:
+            subjects, self.hint.value = None, str(error)
+        self._show(subjects, self.view.value)
+
+    def _show(self, subjects: Subjects | None, view: str) -> None:
+        if subjects != self._state[0]:
+            self.metrics.set_subjects(subjects)
+        if (subjects, view) != self._state:
+            self._state = subjects, view
+            if self.active_view is not None:
+                self.active_view.close()
+            self.active_view = None
+            if subjects and view != NO_VIEW:
+                noisy, (result, *_), reference = subjects
+                self.active_view = VIEWS[view](self._viewer, noisy, result, reference)
+        self.hint.visible = bool(self.hint.value)
+        self.flip_button.visible = isinstance(self.active_view, Flip)
+        if self.view.native.hasFocus() and isinstance(self.active_view, Flip):
+            self.flip_button.native.setFocus()  # The list of views would swallow the key.
+        self._watch(subjects)
+
+    def _watch(self, subjects: Subjects | None) -> None:
+        """Follow the pixels of the layers measured, and the drawings."""
+        for event, callback in self._watched:
+            event.disconnect(callback)
+        self._watched = []
+        if subjects:
+            images = filter(None, [subjects.noisy, *subjects.results, subjects.reference])
+            self._watched += [(image.events.data, self.metrics.refresh) for image in images]
+            for shapes in drawings.shapes_layers(self._viewer):
+                events = shapes.events.data, shapes.selected_data.events.items_changed
+                self._watched += [(event, self.metrics.follow_drawing) for event in events]
+        for event, callback in self._watched:
+            event.connect(callback)
+
+    def _flip(self) -> None:
+        if isinstance(self.active_view, Flip):
+            self.active_view.flip()
+
+    def _stop(self) -> None:
+        self.view.value = NO_VIEW
+        self._timer.stop()
+        self._show(None, NO_VIEW)

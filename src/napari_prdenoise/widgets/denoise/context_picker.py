@@ -1,0 +1,87 @@
+"""Says along which axis neighbouring planes are used, and changes it in one click."""
+
+from typing import Any
+
+from magicgui.widgets import Container, RadioButtons
+from napari.layers import Image
+
+from napari_prdenoise.arrays.axes import UNKNOWN, context_axis, stack_axes
+from napari_prdenoise.jobs import Job, Progress
+from napari_prdenoise.models.catalogue import architectures
+from napari_prdenoise.widgets.common.background import Background
+from napari_prdenoise.widgets.common.controls import text_label
+from napari_prdenoise.widgets.common.layers import Source
+
+AUTO, NONE = "auto", "none"
+# Each button's text and value, and the value that "auto" amounts to.
+Offer = tuple[list[tuple[str, Any]], Any]
+NOTHING: Offer = [("Auto", AUTO)], AUTO
+
+
+def _offer(sources: list[Source], letters: str | None) -> Job[Offer]:
+    """In the background, since the axes may have to be read from a layer's file."""
+    yield Progress(0, 1)
+    layouts = [(source.data.shape, source.header(letters).axes) for source in sources]
+    if not any(stack_axes(*layout) for layout in layouts):
+        return NOTHING
+    if len(set(layouts)) > 1:
+        return [("Auto", AUTO), ("None", NONE)], AUTO
+    (shape, axes), first = layouts[0], sources[0]
+    choices: list[tuple[str, Any]] = [
+        (f"Axis {i - len(first.labels)}" if axes[i] == UNKNOWN else axes[i], i)
+        for i in stack_axes(shape, axes)
+    ]
+    auto = context_axis(shape, axes, AUTO)
+    if auto is not None and first.rgb:
+        # Whether it is true colour, which has no stack network, is known only once it is read.
+        return [("Auto", AUTO), *choices, ("None", NONE)], AUTO
+    return [*choices, ("None", NONE)], NONE if auto is None else auto
+
+
+class ContextPicker(Container):
+    """Hidden unless a layer is a stack and the model can use that."""
+
+    def __init__(self) -> None:
+        super().__init__(labels=False)
+        self.margins = (0, 0, 0, 0)
+        self._layers: list[Any] = []
+        self._subject: tuple[Any, ...] = ()
+        self._choices, self._usable = NOTHING[0], False
+        self._picked: Any = AUTO
+        self.buttons = RadioButtons(choices=lambda _: self._choices, orientation="horizontal")
+        self.buttons.tooltip = "Planes along a Z or time axis show the same scene, which helps."
+        self.extend([text_label("Use neighbouring planes along"), self.buttons])
+        self.visible = False
+        self.job = Background(self.native)
+        self.job.succeeded.connect(self._show)
+        self.job.failed.connect(lambda _: self._show(NOTHING))
+        self.buttons.changed.connect(self._pick)
+
+    @property
+    def context(self) -> str | int | None:
+        picked = self._picked if self._usable and self._offered() else AUTO
+        return None if picked == NONE else picked
+
+    def follow(self, layers: list[Image], axes: str | None, model: str) -> None:
+        """A choice holds for as long as the layers and their shapes stay the same."""
+        if (shapes := [(layer.unique_id, layer.data.shape) for layer in layers]) != self._layers:
+            self._layers, self._picked = shapes, AUTO
+        if (subject := (shapes, [x.axis_labels for x in layers], axes, model)) != self._subject:
+            self._subject, self._usable = subject, "fusion-stack" in architectures(model)
+            self.job.start(_offer([Source.of(x) for x in layers if self._usable], axes))
+
+    def reset_choices(self, *_: Any) -> None:
+        """napari calls this as layers come and go, and the buttons would report it as a click."""
+
+    def _offered(self) -> bool:
+        return self._picked in [value for _, value in self._choices]
+
+    def _pick(self, value: Any) -> None:
+        self._picked = value
+
+    def _show(self, offer: Offer) -> None:
+        self._choices, auto = offer
+        with self.buttons.changed.blocked():
+            self.buttons.reset_choices()
+            self.buttons.value = self._picked if self._offered() else auto
+        self.visible = len(self._choices) > 1

@@ -1,0 +1,177 @@
+"""Live preview: the visible part of the current plane, denoised as the user moves."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import napari
+import numpy as np
+from napari.layers import Image
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from napari_prdenoise.arrays.regions import Region, size_of
+from napari_prdenoise.jobs import Job, Progress
+from napari_prdenoise.settings import Settings
+from napari_prdenoise.widgets.common.background import Background
+from napari_prdenoise.widgets.common.controls import delayed
+from napari_prdenoise.widgets.common.helper_layers import add_helper, discard
+from napari_prdenoise.widgets.common.layers import (
+    Source,
+    derive,
+    results_of,
+    shows_through,
+    translation_to,
+)
+from napari_prdenoise.widgets.common.view_region import middle, shown_axes, visible_region
+from napari_prdenoise.widgets.denoise.jobs import plan_view
+
+if TYPE_CHECKING:
+    from napari_prdenoise.inference.plan import Plan
+
+SETTLE_MS = 30
+# The middle of a large view comes first, so that something appears at once.
+FIRST_SIDE, LARGEST_SIDE = 512, 2048
+LOOK = ("contrast_limits", "gamma", "colormap", "interpolation2d")
+
+Answer = tuple[Region, np.ndarray]
+
+
+def _preview(
+    source: Source, settings: Settings, plan: "Plan | None", region: Region, shown: list[int]
+) -> Job[Answer]:
+    from napari_prdenoise.inference.engine import denoise_region
+
+    plan, region = yield from plan_view(source, settings, plan, region, shown)
+    yield Progress(0, 1, detail=plan)
+    plan = replace(plan, strength=settings.strength)
+    return region, (yield from denoise_region(plan, source.data, region))
+
+
+class Preview(QObject):
+    """Keeps one layer, and updates it: adding and removing layers quickly can crash OpenGL."""
+
+    noted = Signal(str)
+    ended = Signal()
+
+    def __init__(self, viewer: napari.Viewer, parent: QObject) -> None:
+        super().__init__(parent)
+        self._viewer = viewer
+        self.layer: Image | None = None
+        self.source: Image | None = None
+        self._settings = Settings()
+        self._plan: Plan | None = None
+        self._queue: list[Region] = []
+        self._remark = ""
+        self._hidden: list[Image] = []
+        self._job = Background(self)
+        self._job.progressed.connect(self._keep_plan)
+        self._job.succeeded.connect(self._answered)
+        self._job.failed.connect(self._failed)
+        self._timer = delayed(self, SETTLE_MS, self._request)
+
+    @property
+    def busy(self) -> bool:
+        return self._timer.isActive() or self._job.busy
+
+    def show(self, source: Image | None, settings: Settings) -> None:
+        """Preview `source`, or with None, stop."""
+        if source is not self.source or replace(settings, strength=1) != replace(
+            self._settings, strength=1
+        ):
+            self._plan = None
+        if source is not self.source:
+            self._leave()
+            self.source = source
+            for event, callback in self._events():
+                event.connect(callback)
+        self._settings = settings
+        self._moved()
+
+    def _keep_plan(self, step: Progress) -> None:
+        """A plan can take a measurement of the noise, which is too slow to repeat."""
+        self._plan = step.detail or self._plan  # type: ignore[assignment]
+
+    def _events(self) -> list[tuple[Any, Any]]:
+        if self.source is None:
+            return []
+        viewer, own = self._viewer, self.source.events
+        camera, dims = viewer.scene.camera.events, viewer.dims.events
+        moves = [camera.center, camera.zoom, dims.point, dims.order, dims.ndisplay]
+        moves += [viewer.canvas.events.size, own.scale, own.translate, own.rotate, own.affine]
+        events: list[tuple[Any, Any]] = [(event, self._moved) for event in moves]
+        events += [(own.data, self._changed), (own.axis_labels, self._changed)]
+        events += [(own.visible, self._visibility_changed)]
+        return events + [(getattr(own, name), self._copy_look) for name in LOOK]
+
+    def _leave(self) -> None:
+        for event, callback in self._events():
+            event.disconnect(callback)
+        for hidden in self._hidden:
+            hidden.visible = True
+        layer, self.layer, self._hidden = self.layer, None, []
+        if layer is not None:
+            # This may be called while the layer list is busy removing the source.
+            QTimer.singleShot(0, partial(discard, self._viewer, layer))
+
+    def _visibility_changed(self, _: Any) -> None:
+        """Whoever hides or reveals the source wants to see the layers as they are."""
+        if self.source is not None and self.source.visible == (self.source in self._hidden):
+            self.ended.emit()
+
+    def _changed(self, _: Any = None) -> None:
+        self._plan = None
+        self._moved()
+
+    def _moved(self, _: Any = None) -> None:
+        self._job.cancel()
+        self._timer.start()
+
+    def _request(self) -> None:
+        if self.source is None:
+            return
+        if self._viewer.dims.ndisplay != 2:
+            return self._failed(ValueError("The preview needs the 2-D view."))
+        visible = visible_region(self._viewer, self.source)
+        first, full = middle(visible, FIRST_SIDE), middle(visible, LARGEST_SIDE)
+        self._queue = [first, full] if size_of(full) > 1.1 * size_of(first) else [full]
+        self._remark = "" if full == visible else "The preview covers the middle; zoom in for more."
+        starting = self._plan is None and size_of(full)
+        self.noted.emit("Preparing the preview…" if starting else self._remark)
+        if size_of(full):
+            self._next()
+
+    def _next(self) -> None:
+        if self._queue and self.source is not None:
+            source, shown = Source.of(self.source), shown_axes(self._viewer, self.source)
+            self._job.start(_preview(source, self._settings, self._plan, self._queue.pop(0), shown))
+
+    def _answered(self, answer: Answer) -> None:
+        region, pixels = answer
+        source, layers = self.source, self._viewer.layers
+        assert source is not None
+        translate = translation_to(source, [s.start for s in region[: source.ndim]])
+        if self.layer is None or self.layer not in layers:
+            self.layer = derive(
+                source, [pixels], name=f"{source.name} preview", translate=translate
+            )
+            add_helper(self._viewer, self.layer, layers.index(source) + 1)
+            # Earlier results would cover the preview.
+            in_the_way = results_of(self._viewer, source) + [source] * shows_through(source)
+            self._hidden += [layer for layer in in_the_way if layer.visible]
+            for layer in self._hidden:
+                layer.visible = False
+        else:
+            self.layer.data, self.layer.translate, self.layer.visible = pixels, translate, True
+            self.layer.scale, self.layer.rotate = source.scale, source.rotate
+            self.layer.affine = source.affine
+        self.noted.emit(self._remark)
+        self._next()
+
+    def _failed(self, error: Exception) -> None:
+        if self.layer is not None:
+            self.layer.visible = False
+        self.noted.emit(str(error))
+
+    def _copy_look(self, _: Any) -> None:
+        for name in LOOK if self.layer is not None else ():
+            setattr(self.layer, name, getattr(self.source, name))

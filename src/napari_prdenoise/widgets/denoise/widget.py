@@ -1,0 +1,254 @@
+"""The Denoise widget."""
+
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
+from magicgui.widgets import CheckBox, ComboBox, FloatSlider, LineEdit, PushButton
+from napari.layers import Image
+
+from napari_prdenoise.arrays.axes import UNKNOWN
+from napari_prdenoise.memory import fits_in_memory
+from napari_prdenoise.models.catalogue import architectures, model_names
+from napari_prdenoise.settings import Settings
+from napari_prdenoise.widgets.common import controls
+from napari_prdenoise.widgets.common.background import Background
+from napari_prdenoise.widgets.common.dock import Dock, offer_model
+from napari_prdenoise.widgets.common.helper_layers import image_layers
+from napari_prdenoise.widgets.common.job_bar import JobBar
+from napari_prdenoise.widgets.common.layers import RECORD_KEY, Source, add_result, derive
+from napari_prdenoise.widgets.denoise import jobs
+from napari_prdenoise.widgets.denoise.context_picker import ContextPicker
+from napari_prdenoise.widgets.denoise.feature_maps import FeatureMaps
+from napari_prdenoise.widgets.denoise.jobs import SAME_DTYPE, Result
+from napari_prdenoise.widgets.denoise.preview import Preview
+from napari_prdenoise.widgets.finetune import jobs as tuning_jobs
+from napari_prdenoise.widgets.finetune.jobs import Tuned
+
+SELECTED = "All selected layers"
+AUTO = "auto"
+# The rest of the free memory is left for napari and for the user's other work.
+MEMORY_SHARE = 0.5
+SAVE_FORMATS = {"TIFF": "tif", "OME-TIFF": "ome.tif", "OME-Zarr": "ome.zarr"}
+
+
+class DenoiseWidget(Dock):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self._running: list[Hashable] = []  # The unique_id of each layer that the job reads.
+        self._last_selected: list[Hashable] = []
+
+        self.layer = ComboBox(label="Layer", choices=self._layer_choices)
+        self.model = ComboBox(label="Model", choices=lambda _: model_names())
+        self.model.tooltip = (
+            "fusion suits most images; fusion-fast is quicker and nearly as good.\n"
+            "feature-space and fusion-paper are two papers' methods, for Gaussian noise."
+        )
+        self.strength = FloatSlider(label="Strength", value=1.0, min=0.0, max=1.0, step=0.05)
+        self.strength.tooltip = "1 removes all the noise that the model finds; 0 changes nothing."
+        self.neighbours = ContextPicker()
+        self.features = FeatureMaps(self._viewer)
+        self.live = CheckBox(text="Live preview", tooltip="Denoise what is in view as you move.")
+        self.reference = ComboBox(label="Clean reference", choices=self._reference_choices)
+        self.reference.tooltip = "Fine-tune on the layer and this one for 30 s, and then denoise."
+        self.axes = LineEdit(label="Axes", tooltip="One letter for each axis; S is RGB samples.")
+        self.axes.native.setPlaceholderText("auto, or such as TZCYX")
+        self.device = ComboBox(label="Device", choices=[AUTO, "cpu", "cuda", "mps"])
+        self.dtype = ComboBox(label="Data type", choices=[AUTO, "float32", SAME_DTYPE])
+        self.dtype.tooltip = "auto: float, which keeps low counts exact; 8-bit RGB stays 8-bit."
+        self.button = PushButton(text="Denoise")
+        self.save_button = PushButton(text="Save result…")
+        self.save_button.tooltip = (
+            "Save the selected or latest result with its axes and calibration."
+        )
+        self.device_label = controls.text_label()
+        self.progress = JobBar()
+
+        main = controls.form(self.layer, self.model, self.strength)
+        self.extend([main, self.neighbours, self.live, self.button, self.progress])
+        self.extend([self.save_button, self.features, self.device_label])
+        self._advanced_form = controls.form(self.reference, self.axes, self.device, self.dtype)
+        self.advanced = controls.folded("Advanced", self._advanced_form)
+        self.native.layout().insertWidget(3, self.advanced)
+        self.native.layout().addStretch()
+
+        self.preview = Preview(self._viewer, self.native)
+        self.preview.noted.connect(self._note)
+        self.preview.ended.connect(self._end_preview)
+        self._device_job = Background(self.native)
+        self._device_job.succeeded.connect(self._show_device)
+        self._device_job.failed.connect(self._show_device)
+        self.progress.job.succeeded.connect(self._finished)
+        self.progress.job.busy_changed.connect(self._update_buttons)
+        self.button.clicked.connect(self.run)
+        self.save_button.clicked.connect(self.save)
+        self.device.changed.connect(self._find_device)
+        self.features.button.clicked.connect(self.show_features)
+        for subject in (self.layer, self.model, self.axes):
+            subject.changed.connect(self._update_options)
+        self.axes.changed.connect(lambda: self._note(""))
+        settings = (self.model, self.strength, self.axes, self.device, self.dtype)
+        for widget in (self.live, self.layer, self.neighbours.buttons, *settings):
+            widget.changed.connect(self._update_preview)
+        events = self._viewer.layers.events
+        self._follow(events.inserted, self._layers_changed)
+        self._follow(events.removed, self._layers_changed)
+        self._follow(events, self._layer_edited)
+        self._follow(self._viewer.layers.selection.events.changed, self._follow_selection)
+        self._follow_selection()
+        self._update_buttons()
+        self._find_device()
+
+    def run(self) -> None:
+        """Denoise the chosen layers in the background."""
+        layers, settings = self._chosen(), self._settings()
+        if not layers:
+            self._note("Select one or more noisy layers in the layer list.")
+            return
+        if self.reference.value and len(layers) > 1:
+            self._note("A clean reference goes with one layer. For several pairs, use Fine-tune.")
+            return
+        sources, stores = [Source.of(layer) for layer in layers], []
+        for source in sources:
+            dtype, store = jobs.layer_dtype(source, settings), None
+            if not fits_in_memory(source.data.shape, dtype, MEMORY_SHARE / len(sources)):
+                title = "The result is too large for memory. Where should it be written?"
+                store = controls.ask_path(
+                    self, title, f"{source.name} denoised", {"OME-Zarr": "ome.zarr"}
+                )
+                if store is None:
+                    self._note("Not started: the result is too large for memory, and needs a file.")
+                    return
+            stores.append(store)
+        self.live.value = False
+        if self.reference.value:
+            clean = Source.of(self.reference.value)
+            self.progress.job.start(tuning_jobs.tune_and_denoise(sources, clean, stores, settings))
+        else:
+            self.progress.job.start(jobs.denoise_layers(sources, stores, settings))
+        self._running = [layer.unique_id for layer in layers]
+
+    def save(self) -> None:
+        results, active = self._results(), self._viewer.layers.selection.active
+        layer = active if active in results else results[-1]
+        if path := controls.ask_path(
+            self, "Save with axes and calibration", layer.name, SAVE_FORMATS
+        ):
+            self.progress.job.start(jobs.save_layer(Source.of(layer), path))
+            self._running = [layer.unique_id]
+
+    def show_features(self) -> None:
+        if layers := self._chosen():
+            self.features.run(layers[-1], self._settings())
+
+    def offer_model(self, name: str | None) -> None:
+        self.model.reset_choices()
+        if name is not None:
+            self.model.value = name
+
+    def _settings(self) -> Settings:
+        dtype = None if self.dtype.value == AUTO else self.dtype.value
+        axes = self.axes.value.strip() or None
+        model, strength, device = self.model.value, self.strength.value, self.device.value
+        return Settings(model, axes, strength, dtype, device, context=self.neighbours.context)
+
+    def _layer_choices(self, _: Any = None) -> list[tuple[str, Any]]:
+        choices = self._image_choices()
+        return choices + [(SELECTED, SELECTED)] * (len(choices) > 1)
+
+    def _selected(self) -> list[Image]:
+        """Without results, since few want them denoised again."""
+        selected = (x for x in image_layers(self._viewer) if x in self._viewer.layers.selection)
+        return [layer for layer in selected if RECORD_KEY not in layer.metadata]
+
+    def _chosen(self) -> list[Image]:
+        if self.layer.value == SELECTED:
+            return self._selected()
+        return [] if self.layer.value is None else [self.layer.value]
+
+    def _results(self) -> list[Image]:
+        return [x for x in image_layers(self._viewer) if RECORD_KEY in x.metadata]
+
+    def _follow_selection(self, _: Any = None) -> None:
+        self.layer.reset_choices()
+        selected = self._selected()
+        # Adding a preview or a view selects the same layers afresh, which is no new choice.
+        if selected and (ids := [layer.unique_id for layer in selected]) != self._last_selected:
+            self._last_selected = ids
+            self.layer.value = selected[0] if len(selected) == 1 else SELECTED
+        self._update_options()
+
+    def _layers_changed(self, event: Any) -> None:
+        if event.type == "removed" and event.value is self.preview.source:
+            self._end_preview()
+        if set(self._running) - {layer.unique_id for layer in self._viewer.layers}:
+            self.progress.cancel()
+        self.layer.reset_choices()
+        self.reference.reset_choices()
+        self._update_options()
+        self._update_buttons()
+
+    def _layer_edited(self, event: Any) -> None:
+        if event.type in ("axis_labels", "data"):
+            self._update_options()
+
+    def _update_buttons(self) -> None:
+        idle = not self.progress.job.busy
+        self.button.enabled = idle and bool(image_layers(self._viewer))
+        self.save_button.enabled = idle
+        self.save_button.visible = bool(self._results())
+
+    def _update_options(self) -> None:
+        """Show the controls that the layer and the model have a use for."""
+        layers, settings = self._chosen(), self._settings()
+        self.neighbours.follow(layers, settings.axes, settings.model)
+        self.features.visible = "feature-space" in architectures(settings.model)
+
+    def _update_preview(self) -> None:
+        layers = self._chosen() if self.live.value else []
+        self.preview.show(layers[-1] if layers else None, self._settings())
+
+    def _end_preview(self) -> None:
+        self.live.value = False
+
+    def _finished(self, outcome: list[Result] | tuple[list[Result], Tuned] | Path) -> None:
+        if isinstance(outcome, Path):
+            self._note(f"Saved {outcome}")
+        elif isinstance(outcome, list):
+            self._add_results(outcome)
+        else:
+            results, tuned = outcome
+            self._add_results(results)
+            self.reference.value = False
+            if tuned.improved and not tuned.unsaved:
+                offer_model(self._viewer, tuned.model.name)
+            self._note(f"{tuned.model.report}\n{tuned.unsaved}".strip())
+
+    def _add_results(self, outcome: list[Result]) -> None:
+        layers = {layer.unique_id: layer for layer in self._viewer.layers}
+        for unique_id, (levels, record) in zip(self._running, outcome, strict=True):
+            source = layers[unique_id]
+            metadata = source.metadata | {RECORD_KEY: record | {"source_id": str(unique_id)}}
+            by = "" if record["model"] == Settings.model else f" ({record['model']})"
+            result = derive(source, levels, name=f"{source.name} denoised{by}", metadata=metadata)
+            add_result(self._viewer, result, source)
+        seconds = sum(record["seconds"] for _, record in outcome)
+        how = f"{record['variant']} network, axes {record['axes']}"
+        if record["context"] not in (None, UNKNOWN):
+            how += f", neighbours along {record['context']}"
+        self._note(f"Done in {seconds:.2f} s ({how}).")
+
+    def _note(self, text: str) -> None:
+        self.progress.status.value = text
+
+    def _find_device(self) -> None:
+        self._show_device("looking…")
+        self._device_job.start(jobs.describe_device(self.device.value))
+
+    def _show_device(self, device: object) -> None:
+        self.device_label.value = f"Device: {device}"
+
+    def _stop(self) -> None:
+        self.live.value = False
+        self.progress.cancel()
+        self.features.progress.cancel()

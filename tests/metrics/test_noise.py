@@ -1,0 +1,61 @@
+"""Figures that need no reference."""
+
+import numpy as np
+import pytest
+from scenery import blobs, noise, noisy_blobs, noisy_photo, photo
+from scipy.ndimage import gaussian_filter
+
+import napari_prdenoise as prd
+from napari_prdenoise.arrays.pairs import Pair
+from napari_prdenoise.jobs import drain
+from napari_prdenoise.metrics.checks import examine
+
+SCENE = photo().mean(-1)
+
+
+@pytest.mark.parametrize("sigma", [10, 25, 60])
+def test_gaussian_sigma(sigma):
+    found = prd.estimate_noise(SCENE + noise(SCENE.shape, sigma))
+    assert found.sigma == pytest.approx(sigma, rel=0.05)
+    assert abs(found.correlation) < 0.15
+
+
+def test_shot_noise_gives_its_gain_and_constant():
+    clean = blobs((256, 256))
+    noisy = 3 * np.random.default_rng(0).poisson(clean / 3) + noise(clean.shape, 10)
+    found = prd.estimate_noise(noisy)
+    assert found.sigma == pytest.approx((noisy - clean).std(), rel=0.05)
+    assert found.gain == pytest.approx(3, rel=0.15)
+    assert found.constant == pytest.approx(100, abs=50)
+
+
+def test_correlated_noise_is_told_from_white():
+    assert prd.estimate_noise(blobs() + gaussian_filter(noise((96, 96), 30), 0.7)).correlation > 0.4
+
+
+@pytest.mark.parametrize("axes", ["CYX", "ZCYX"])
+def test_each_channel_has_its_own_figures(axes):
+    image = blobs((2, 96, 96)) + noise((3, 2, 96, 96)) * [[[5]], [[30]]]
+    found = prd.estimate_noise(image if "Z" in axes else image[0], axes=axes)
+    np.testing.assert_allclose(found.sigma, [5, 30], rtol=0.06)
+
+
+def test_colours_constants_and_holes():
+    assert prd.estimate_noise(noisy_photo()).sigma == pytest.approx([14.5] * 3, rel=0.1)
+    assert prd.estimate_noise(np.ones((40, 40))).sigma == 0
+    holed = noisy_blobs()
+    holed[:30], holed[:, :40] = np.nan, 0
+    assert prd.estimate_noise(holed).sigma == pytest.approx(10, rel=0.06)
+
+
+@pytest.mark.parametrize("width", [0.6, 1, 2])
+def test_a_blur_leaves_more_structure_in_the_residual_than_the_model(width):
+    noisy = SCENE + noise(SCENE.shape, 15)
+    results = prd.denoise(noisy), gaussian_filter(noisy, width)
+    ours, blur = (drain(examine(Pair.of(result, noisy, None))).structure for result in results)
+    assert ours < 0.45 < blur
+
+
+def test_a_change_in_the_mean_is_reported():
+    found = drain(examine(Pair.of(0.9 * blobs(), blobs(), None)))
+    assert found.mean_change / found.mean == pytest.approx(-0.1)
