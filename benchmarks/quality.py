@@ -13,9 +13,9 @@ from scipy.ndimage import gaussian_filter
 from skimage.transform import downscale_local_mean
 
 import napari_prdenoise as prd
-from napari_prdenoise.arrays.pairs import Pair
+from napari_prdenoise.arrays.pairs import ImagePair
 from napari_prdenoise.jobs import drain
-from napari_prdenoise.metrics.checks import examine
+from napari_prdenoise.metrics.checks import check_residual
 
 DATA, MODEL = Path(sys.argv[1]), prd.load_model(sys.argv[2] if len(sys.argv) > 2 else "fusion")
 
@@ -25,7 +25,7 @@ def denoise(image):
 
 
 def structure(result, noisy):
-    return drain(examine(Pair.of(result, noisy, None))).structure
+    return drain(check_residual(ImagePair.of(result, noisy, None))).structure
 
 
 def real_sets():

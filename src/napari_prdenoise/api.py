@@ -2,18 +2,18 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from napari_prdenoise.arrays.axes import as_array
-from napari_prdenoise.arrays.pairs import Pair
+from napari_prdenoise.arrays.pairs import ImagePair
+from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.jobs import Job, T, drain
 from napari_prdenoise.metrics.scores import Scores, score
 from napari_prdenoise.settings import Settings
+from napari_prdenoise.workflows.denoise import plan_image
 
 if TYPE_CHECKING:
     from napari_prdenoise.inference.noise.estimate import Noise
@@ -76,15 +76,15 @@ def denoise(
         If the image or a setting is unusable.
     """
     from napari_prdenoise.inference.engine import denoise_region
-    from napari_prdenoise.inference.planning import make_plan
 
-    image = as_array(image)
-    plan = drain(make_plan(image, Settings(model, axes, strength, dtype, device, tile, context)))
-    if not isinstance(image, np.ndarray):
+    settings = Settings(model, axes, strength, dtype, device, tile, context)
+    array = ImageArray.of(image, axes)
+    plan = drain(plan_image(array, settings))
+    if not isinstance(array.data, np.ndarray):
         from napari_prdenoise.inference.lazy import denoise_lazily
 
-        return denoise_lazily(plan, image)
-    return _run(denoise_region(plan, image), progress)
+        return denoise_lazily(plan, array)
+    return _run(denoise_region(plan, array), progress)
 
 
 def finetune(
@@ -107,25 +107,22 @@ def finetune(
     free one like it. Otherwise the base model is returned, with a warning. `denoise` documents
     `axes` and `context`.
     """
-    from napari_prdenoise.training.finetune.finetuning import keep, tune
+    from napari_prdenoise.workflows.finetune import tune_and_keep
 
     lists = [x if isinstance(x, list | tuple) else [x] for x in (noisy, clean)]
     if not lists[0] or len(lists[0]) != len(lists[1]):
         raise ValueError("Give one clean image for each noisy one, and at least one pair.")
     pairs = {
-        f"Pair {i}": Pair.of(as_array(a), as_array(b), axes)
+        f"Pair {i}": ImagePair.of(a, b, axes)
         for i, (a, b) in enumerate(zip(*lists, strict=True), 1)
     }
-    job = tune(pairs, model, context=context, seconds=seconds, device=device)
-    tuned, outcome = _run(job, progress)
-    if not outcome.improved:
-        warnings.warn(str(outcome), stacklevel=2)
-    else:
-        try:
-            tuned = keep(tuned, name or tuned.name)
-        except OSError as error:
-            warnings.warn(f"The model was not saved ({error}). Use its save method.", stacklevel=2)
-    return replace(tuned, report=str(outcome))
+    settings = Settings(model, axes, device=device, context=context)
+    result = _run(tune_and_keep(pairs, settings, name, seconds), progress)
+    if not result.improved:
+        warnings.warn(result.model.report, stacklevel=2)
+    elif error := result.save_error:
+        warnings.warn(f"The model was not saved ({error}). Use its save method.", stacklevel=2)
+    return result.model
 
 
 def measure(
@@ -138,7 +135,7 @@ def measure(
     default the reference's maximum minus its minimum, or 255 for uint8. Alpha, and pixels that
     are not finite, are left out.
     """
-    return drain(score(Pair.of(as_array(image), as_array(reference), axes), data_range))
+    return drain(score(ImagePair.of(image, reference, axes), data_range))
 
 
 def estimate_noise(image: Any, *, axes: str | None = None) -> "Noise":
@@ -150,4 +147,4 @@ def estimate_noise(image: Any, *, axes: str | None = None) -> "Noise":
     """
     from napari_prdenoise.inference.noise.estimate import estimate
 
-    return drain(estimate(as_array(image), axes))
+    return drain(estimate(ImageArray.of(image, axes)))

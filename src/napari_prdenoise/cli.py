@@ -9,7 +9,6 @@ import os
 import sys
 import warnings
 from contextlib import nullcontext
-from enum import StrEnum
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,7 +20,7 @@ from rich.console import Console
 
 from napari_prdenoise.jobs import Job, Progress, T, drain
 from napari_prdenoise.models.catalogue import BUNDLED
-from napari_prdenoise.settings import Settings
+from napari_prdenoise.settings import TUNING_SECONDS, OutputFormat, Settings
 
 app = typer.Typer(
     add_completion=False,
@@ -45,12 +44,6 @@ Context = Annotated[
 ModelName = Annotated[str, typer.Option(help=f"{', '.join(BUNDLED)}, or a name or file of yours.")]
 DeviceName = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs, but never inputs.")]
-
-
-class Format(StrEnum):
-    tif = "tif"
-    ome_tif = "ome.tif"
-    ome_zarr = "ome.zarr"
 
 
 def _with_bar(job: Job[T], log: bool = False) -> T:
@@ -100,7 +93,9 @@ def denoise(
     axes: Axes = None,
     context: Context = "auto",
     dtype: Annotated[str | None, typer.Option(help="Such as uint16. [default: float32]")] = None,
-    kind: Annotated[Format | None, typer.Option("--format", help="For a folder's outputs.")] = None,
+    kind: Annotated[
+        OutputFormat | None, typer.Option("--format", help="For a folder's outputs.")
+    ] = None,
     device: DeviceName = "auto",
     tile: Annotated[int | None, typer.Option(help="The largest tile side, in pixels.")] = None,
     scheduler: Annotated[str | None, typer.Option(help="A dask scheduler's address.")] = None,
@@ -112,23 +107,23 @@ def denoise(
     settings = Settings(model, axes, strength, dtype, device, tile, context)
     tasks, strays = list_tasks(inputs, output, kind)
 
-    from napari_prdenoise.inference.chunks import denoise_chunks
+    from napari_prdenoise.io.formats import ANY_NAME
     from napari_prdenoise.workflows.batch import denoise_files
     from napari_prdenoise.workflows.cluster import connect
 
-    with connect(scheduler) if scheduler else nullcontext(denoise_chunks) as stream:
-        report = _with_bar(denoise_files(tasks, settings, overwrite=overwrite, stream=stream))
+    with connect(scheduler) if scheduler else nullcontext() as stream:
+        summary = _with_bar(denoise_files(tasks, settings, overwrite=overwrite, stream=stream))
     for path in strays:
-        console.print(f"Skipped {path}: not a TIFF, OME-Zarr, PNG or JPEG.")
-    for task in report.companions:
+        console.print(f"Skipped {path}: not a {ANY_NAME}.")
+    for task in summary.companions:
         console.print(f"Skipped {task.source}: its planes are in another file's output.")
-    for task, reason in report.failed.items():
+    for task, reason in summary.failed.items():
         console.print(f"Failed: {task.source}: {reason}")
     console.print(
-        f"{len(report.written)} written, {len(report.finished_before)} already done, "
-        f"{len(report.failed)} failed." + f" Output: {output}" * (len(report.failed) < len(tasks))
+        f"{len(summary.written)} written, {len(summary.finished_before)} already done, "
+        f"{len(summary.failed)} failed." + f" Output: {output}" * (len(summary.failed) < len(tasks))
     )
-    if report.failed:
+    if summary.failed:
         raise typer.Exit(1)
 
 
@@ -141,7 +136,7 @@ def finetune(
     ] = None,
     name: Annotated[str | None, typer.Option(help="What to call the tuned model.")] = None,
     model: ModelName = "fusion",
-    seconds: Annotated[float, typer.Option(help="How long to spend.")] = 30,
+    seconds: Annotated[float, typer.Option(help="How long to spend.")] = TUNING_SECONDS,
     axes: Axes = None,
     context: Context = "auto",
     device: DeviceName = "auto",
@@ -149,22 +144,25 @@ def finetune(
 ) -> None:
     """Adapt a model to your own pairs, and save it among your models."""
     from napari_prdenoise.io.atomic import refuse_existing
+    from napari_prdenoise.workflows.finetune import keep
     from napari_prdenoise.workflows.pairing import open_pairs
 
     if output:
         refuse_existing(output, overwrite)
     with open_pairs(noisy, clean, axes) as pairs:
-        from napari_prdenoise.training.finetune.finetuning import keep, tune
+        from napari_prdenoise.training.finetune.finetuning import tune
 
-        job = tune(pairs, model, context=context, seconds=seconds, device=device)
-        tuned, outcome = _with_bar(job)
-    print(outcome)
+        settings = Settings(model, axes, device=device, context=context)
+        result = _with_bar(tune(pairs, settings, seconds))
+    print(result.model.report)
     if output:
-        tuned.save(output, overwrite=overwrite)
-        print(f"Wrote {output}" + ("" if outcome.improved else ", which holds the base model."))
-    if outcome.improved:
-        kept = keep(tuned, name or (output or noisy.resolve()).stem)
-        print(f'Saved among your models. Use it with: --model "{kept.name}"')
+        result.model.save(output, overwrite=overwrite)
+        print(f"Wrote {output}" + ("" if result.improved else ", which holds the base model."))
+    result = keep(result, name or (output or noisy.resolve()).stem)
+    if result.save_error:
+        raise result.save_error
+    if result.improved:
+        print(f'Saved among your models. Use it with: --model "{result.model.name}"')
     else:
         print(f'Nothing was saved among your models. Go on with: --model "{model}"')
 

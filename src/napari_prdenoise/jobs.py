@@ -4,16 +4,19 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias, TypeVar
 
 T = TypeVar("T")
 
 
-class Progress(NamedTuple):
+@dataclass(frozen=True)
+class Progress:
+    """How far a job has come. A job with more to report yields a subclass."""
+
     done: float
     total: float
     message: str = ""
-    detail: object = None
 
 
 Job: TypeAlias = Generator[Progress, None, T]
@@ -40,7 +43,7 @@ def part_of(job: Job[T], before: float, size: float, total: float, message: str 
             except StopIteration as end:
                 return end.value
             done = before + size * step.done / step.total
-            yield Progress(done, total, message or step.message, step.detail)
+            yield replace(step, done=done, total=total, message=message or step.message)
 
 
 def holding(lock: AbstractContextManager[Any], job: Job[T]) -> Job[T]:

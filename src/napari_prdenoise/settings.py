@@ -1,10 +1,21 @@
 """What a user asks for, which can be put together and checked without loading torch."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from numbers import Integral, Real
 from typing import Any
 
 from numpy.typing import DTypeLike
+
+TUNING_SECONDS = 30
+
+
+class OutputFormat(StrEnum):
+    """The formats that the command and the save dialog offer, by suffix."""
+
+    TIFF = "tif"
+    OME_TIFF = "ome.tif"
+    OME_Zarr = "ome.zarr"
 
 
 @dataclass(frozen=True)

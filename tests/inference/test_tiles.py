@@ -11,6 +11,7 @@ from scenery import agreement, blobs, noise, noisy_blobs, noisy_photo
 
 import napari_prdenoise as prd
 from napari_prdenoise.arrays import regions
+from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.inference.engine import denoise_region
 from napari_prdenoise.inference.planning import make_plan
 from napari_prdenoise.jobs import drain
@@ -66,7 +67,8 @@ def test_gain_and_offset_pass_through(name, float32, least, gain, offset):
 @given(st.integers(0, 200), st.integers(0, 200), st.integers(1, 30))
 def test_any_region_equals_that_part_of_the_whole(top, left, side):
     image, region = IMAGES["gray"], (slice(top, top + side), slice(left, left + side))
-    part = drain(denoise_region(drain(make_plan(image, Settings())), image, region))
+    array = ImageArray.of(image)
+    part = drain(denoise_region(drain(make_plan(array, Settings())), array, region))
     np.testing.assert_allclose(part, prd.denoise(image)[region], atol=0.3)
 
 

@@ -1,20 +1,17 @@
 """What each axis of an array means, in tifffile's letters."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
 UNKNOWN = "Q"
 MOST_CHANNELS = 8
+LETTERS = {"t": "T", "time": "T", "z": "Z", "c": "C", "ch": "C", "channel": "C", "y": "Y", "x": "X"}
 
 
-def as_array(image: Any) -> Any:
-    """Anything sliceable that has a shape and a NumPy dtype stays as it is, and is not read."""
-    if isinstance(image, np.ma.MaskedArray) and np.ma.is_masked(image):
-        return np.where(image.mask, np.float32("nan"), image.data)
-    if hasattr(image, "dims"):
-        image = image.data  # xarray
-    return image if isinstance(getattr(image, "dtype", None), np.dtype) else np.asarray(image)
+def axes_from_names(names: Iterable[str]) -> str:
+    """A letter for each name of a dimension, such as T for "time", and Q for one not known."""
+    return "".join(LETTERS.get(name.lower(), UNKNOWN) for name in names)
 
 
 def guess_axes(shape: tuple[int, ...], last: str = "C") -> str:
@@ -23,12 +20,11 @@ def guess_axes(shape: tuple[int, ...], last: str = "C") -> str:
     return tail.rjust(len(shape), UNKNOWN)
 
 
-def resolve_axes(image: Any, axes: str | None) -> str:
+def resolve_axes(shape: tuple[int, ...], dtype: np.dtype, axes: str | None) -> str:
     """Check that an array is an image, and that `axes` fit it; without `axes`, guess them."""
-    shape = tuple(image.shape)
-    if image.dtype.kind not in "iuf":
+    if dtype.kind not in "iuf":
         raise ValueError(
-            f"The image holds {image.dtype} values, which are not intensities. "
+            f"The image holds {dtype} values, which are not intensities. "
             "Convert it to integers or floats."
         )
     if len(shape) < 2 or 0 in shape:
@@ -36,7 +32,7 @@ def resolve_axes(image: Any, axes: str | None) -> str:
             f"An image needs two or more axes, none of them empty, but the shape is {shape}."
         )
     if axes is None:
-        return guess_axes(shape, "S" if image.dtype == np.uint8 else "C")
+        return guess_axes(shape, "S" if dtype == np.uint8 else "C")
     if not (isinstance(axes, str) and axes.isascii() and axes.isalpha()) or len(axes) != len(shape):
         raise ValueError(
             f"The axes {axes!r} do not fit the shape {shape}. Give one letter for each of its "
@@ -54,10 +50,6 @@ def resolve_axes(image: Any, axes: str | None) -> str:
     return axes
 
 
-def is_rgb(image: Any, axes: str) -> bool:
-    return "S" in axes and image.shape[axes.index("S")] >= 3
-
-
 def to_planes(block: np.ndarray, axes: str) -> np.ndarray:
     """A view whose last three axes are samples (added if there are none), Y and X."""
     if "S" not in axes:
@@ -71,10 +63,14 @@ def colour_planes(block: np.ndarray, axes: str) -> np.ndarray:
     return planes[..., : 3 if planes.shape[-3] >= 3 else 1, :, :]
 
 
-def channel_axis(shape: tuple[int, ...], axes: str) -> int | None:
-    """Along which axis the noise may differ: C, or else the last short axis that is not known."""
+def channel_axis(shape: tuple[int, ...], axes: str, *, guess: bool = False) -> int | None:
+    """The axis along which noise and gain may differ: C, if there is one.
+
+    With `guess`, the last short axis of unknown meaning stands in for a missing C. That suits a
+    caller for whom pooling true channels does more harm than splitting a short stack.
+    """
     short = (i for i, a in enumerate(axes) if a not in "TZYXS" and 1 < shape[i] <= MOST_CHANNELS)
-    return axes.index("C") if "C" in axes else max(short, default=None)
+    return axes.index("C") if "C" in axes else max(short, default=None) if guess else None
 
 
 def stack_axes(shape: tuple[int, ...], axes: str) -> list[int]:

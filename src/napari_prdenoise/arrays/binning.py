@@ -1,20 +1,40 @@
-"""Levels of halving size, for viewers."""
+"""Sums and means over square bins of pixels, and the pyramids that viewers need."""
+
+from typing import Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 SMALLEST_SIDE = 512
 
 
+def bin_sums(
+    planes: np.ndarray,
+    side: int,
+    dtype: DTypeLike = np.float64,
+    pad: Literal["constant", "edge"] | None = None,
+) -> np.ndarray:
+    """Sums over bins of `side` x `side` pixels: from (..., Y, X) to (..., Y / side, X / side).
+
+    Rows and columns that do not fill a bin are dropped, unless `pad` says how `numpy.pad` is to
+    fill it: with zeros, or with copies of the edge.
+    """
+    padding = [(0, 0)] * (planes.ndim - 2) + [(0, -size % side) for size in planes.shape[-2:]]
+    if pad and np.any(padding):
+        planes = np.pad(planes, padding, pad)
+    for _ in "YX":  # Adding strided slices is far quicker than summing over a short axis.
+        end = planes.shape[-2] // side * side
+        sums = planes[..., :end:side, :].astype(dtype)
+        for start in range(1, side):
+            sums += planes[..., start:end:side, :]
+        planes = sums.swapaxes(-2, -1)
+    return planes
+
+
 def halve(block: np.ndarray, y: int = -2, x: int = -1) -> np.ndarray:
-    """Means of 2 x 2 pixels. An odd last row or column stays as a pixel of its own."""
+    """Means of 2 x 2 pixels, in the block's dtype. An odd last row or column stays on its own."""
     planes = np.moveaxis(block, (y, x), (-2, -1))
-    padding = [(0, 0)] * (block.ndim - 2) + [(0, size % 2) for size in planes.shape[-2:]]
-    if any(after for _, after in padding):
-        planes = np.pad(planes, padding, mode="edge")
-    rows = np.add(
-        planes[..., ::2, :], planes[..., 1::2, :], dtype=np.result_type(block, np.float32)
-    )
-    mean = (rows[..., ::2] + rows[..., 1::2]) / 4
+    mean = bin_sums(planes, 2, np.result_type(block, np.float32), "edge") / 4
     mean = mean if block.dtype.kind == "f" else np.rint(mean)
     return np.moveaxis(mean.astype(block.dtype, copy=False), (-2, -1), (y, x))
 

@@ -11,7 +11,7 @@ FLAT_SHAPES = ((5, 5), (1, 25), (25, 1))
 # A hot or dead pixel lies this many times the range of the pixels around it beyond that range.
 OUTLIER, OUTLIER_RADIUS = 5, 3
 # Among sparse photon counts, flat patches are chance. Counts are tallied in cells, over a window.
-CELL, WINDOW, COUNTS = 4, 13, 3
+CELL, TALLY_CELLS, COUNTS = 4, 13, 3
 # How far away a pixel can affect the decision. Arrays must start on a multiple of CELL.
 REACH = 32
 
@@ -82,29 +82,31 @@ def _between_counts(planes: np.ndarray, lone: np.ndarray, ground: np.ndarray) ->
     cells = plane, y // CELL, x // CELL
     tally = np.zeros((n, -(-height // CELL), -(-width // CELL)), np.float32)
     level = np.full(tally.shape, -np.inf, planes.dtype)
-    np.add.at(tally, cells, WINDOW**2)
+    np.add.at(tally, cells, TALLY_CELLS**2)
     np.maximum.at(level, cells, ground[plane, y, x])
-    level = ndimage.maximum_filter(level, (1, WINDOW, WINDOW), mode="nearest")
+    level = ndimage.maximum_filter(level, (1, TALLY_CELLS, TALLY_CELLS), mode="nearest")
     level[
-        ndimage.uniform_filter(tally, (1, WINDOW, WINDOW), mode="constant") < COUNTS - 0.5
+        ndimage.uniform_filter(tally, (1, TALLY_CELLS, TALLY_CELLS), mode="constant") < COUNTS - 0.5
     ] = -np.inf
     return planes <= level.repeat(CELL, 1).repeat(CELL, 2)[:, :height, :width]
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def find_held(planes: np.ndarray, flat_patches: bool = True) -> np.ndarray:
-    """A mask of the pixels to hold, for float planes of shape (n, Y, X)."""
-    held = ~np.isfinite(planes)
+def find_invalid(planes: np.ndarray, flat_patches: bool = True) -> np.ndarray:
+    """A mask of the invalid pixels, for float planes of shape (n, Y, X)."""
+    invalid = ~np.isfinite(planes)
     if min(planes.shape[1:]) < 3:
-        return held | (flat_patches and _flat(planes))
+        return invalid | (flat_patches and _flat(planes))
     padded = np.pad(planes, ((0, 0), (1, 1), (1, 1)), mode="reflect")
     high, low = _neighbours(padded, np.maximum), _neighbours(padded, np.minimum)
     level, margin = high == low, high - low
     margin *= OUTLIER
-    held |= _confirm_outliers(planes, ((planes - high > margin) | (low - planes > margin)) & ~level)
+    invalid |= _confirm_outliers(
+        planes, ((planes - high > margin) | (low - planes > margin)) & ~level
+    )
     if not flat_patches:
-        return held
+        return invalid
     flat = _flat(planes)
     if flat.any() and (lone := level & (planes > high)).any():
         flat &= ~_between_counts(planes, lone, low)
-    return held | flat
+    return invalid | flat

@@ -3,36 +3,40 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from napari_prdenoise.arrays import regions
-from napari_prdenoise.arrays.axes import resolve_axes
 from napari_prdenoise.arrays.regions import Region
-from napari_prdenoise.arrays.wrapper import read_planes
+from napari_prdenoise.arrays.wrapper import ImageArray, as_sliceable
 
 
 @dataclass(frozen=True)
-class Pair:
+class ImagePair:
     """`region` limits what is read, and the 2-D `mask` what is counted within each plane of it."""
 
-    first: Any
-    second: Any
-    axes: str
+    first: ImageArray
+    second: ImageArray
     region: Region
     mask: np.ndarray | None = None
 
     @classmethod
-    def of(cls, first: Any, second: Any, axes: str | None) -> "Pair":
-        if tuple(first.shape) != tuple(second.shape):
+    def of(cls, first: object, second: object, axes: str | None) -> "ImagePair":
+        """Pair the whole of two arrays of one shape. Without `axes`, they are guessed."""
+        a, b = as_sliceable(first), as_sliceable(second)
+        if tuple(a.shape) != tuple(b.shape):
             raise ValueError(
-                f"The images have different shapes, {tuple(first.shape)} and "
-                f"{tuple(second.shape)}. Compare images of one shape."
+                f"The images have different shapes, {tuple(a.shape)} and "
+                f"{tuple(b.shape)}. Compare images of one shape."
             )
-        guesses = resolve_axes(first, axes), resolve_axes(second, axes)
         # Denoised RGB is float, so one 8-bit image is enough to mean colour.
-        return cls(first, second, max(guesses, key=lambda a: "S" in a), regions.whole(first.shape))
+        axes = max((ImageArray.of(x, axes).axes for x in (a, b)), key=lambda guess: "S" in guess)
+        return cls(ImageArray(a, axes), ImageArray(b, axes), regions.whole(a.shape))
+
+    @property
+    def axes(self) -> str:
+        """The letters that the two images share."""
+        return self.first.axes
 
     def __len__(self) -> int:
         sizes = zip(regions.shape_of(self.region), self.axes, strict=True)
@@ -45,38 +49,9 @@ class Pair:
         """
         sizes = zip(regions.shape_of(self.region), self.axes, strict=True)
         for region in regions.split(self.region, [n if a in "YXS" else 1 for n, a in sizes]):
-            a, b = (read_planes(image, region, self.axes) for image in (self.first, self.second))
+            a, b = (image.read_planes(region) for image in (self.first, self.second))
             finite = (np.isfinite(a) & np.isfinite(b)).all(0)
             if not finite.all():
                 for plane in (a, b):
                     plane[:, ~finite] = plane[:, finite].mean() if finite.any() else 0
             yield a, b, finite if self.mask is None else finite & self.mask
-
-
-class Moments:
-    """Running means and covariance of two variables, which stay exact under large offsets."""
-
-    def __init__(self) -> None:
-        self.count, self.mean, self._sums = 0, np.zeros(2), np.zeros((2, 2))
-
-    def add(self, a: np.ndarray, b: np.ndarray) -> None:
-        if not a.size:
-            return
-        mean = np.array([a.mean(), b.mean()])
-        centred, shift = np.stack([a.ravel(), b.ravel()]) - mean[:, None], mean - self.mean
-        total = self.count + a.size
-        self._sums += centred @ centred.T + np.outer(shift, shift) * self.count * a.size / total
-        self.count, self.mean = total, self.mean + shift * a.size / total
-
-    @property
-    def covariance(self) -> np.ndarray:
-        return self._sums / max(self.count, 1)
-
-    def fit(self) -> tuple[float, float]:
-        """The least-squares gain and offset that take the first variable to the second."""
-        gain = self._sums[0, 1] / self._sums[0, 0] if self._sums[0, 0] else 1.0
-        return float(gain), float(self.mean[1] - gain * self.mean[0])
-
-    def correlation(self) -> float:
-        spread = math.sqrt(self._sums[0, 0]) * math.sqrt(self._sums[1, 1])
-        return float(self._sums[0, 1] / spread) if spread else 0.0

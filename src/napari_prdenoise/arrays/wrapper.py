@@ -1,11 +1,12 @@
-"""Reads one plane of an image for measuring."""
+"""One way to read NumPy, dask, zarr, xarray and HDF5 arrays."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
 from napari_prdenoise.arrays import regions
-from napari_prdenoise.arrays.axes import colour_planes
+from napari_prdenoise.arrays.axes import UNKNOWN, axes_from_names, colour_planes, resolve_axes
 from napari_prdenoise.arrays.regions import Region
 from napari_prdenoise.memory import fits_in_memory
 
@@ -13,9 +14,86 @@ from napari_prdenoise.memory import fits_in_memory
 COPIES = 12
 
 
-def read_planes(image: Any, region: Region, axes: str) -> np.ndarray:
-    """A float64 copy of one plane's region, of shape (samples, Y, X) and without alpha."""
-    if not fits_in_memory((COPIES, regions.size_of(region)), np.dtype(np.float64)):
-        raise ValueError("A plane this large cannot be measured in memory. Measure a part of it.")
-    planes = colour_planes(np.asarray(image[region]), axes)
-    return np.array(planes.reshape(planes.shape[-3:]), np.float64, order="C")
+class Sliceable(Protocol):
+    """What all the array libraries offer: a shape, a NumPy dtype, and reading by slices."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype: ...
+    def __getitem__(self, key: Any, /) -> Any: ...
+
+
+def as_sliceable(image: Any) -> Sliceable:
+    """The array that holds an image's pixels. A lazy one is not read.
+
+    Masked pixels become NaN, an xarray gives up the array inside it, and whatever has no NumPy
+    dtype, such as a list, is converted.
+    """
+    if isinstance(image, np.ma.MaskedArray) and np.ma.is_masked(image):
+        return np.where(image.mask, np.float32("nan"), image.data)
+    if hasattr(image, "dims"):
+        image = getattr(image, "data", image)  # An HDF5 dataset has dims too, but no data.
+    return image if isinstance(getattr(image, "dtype", None), np.dtype) else np.asarray(image)
+
+
+def _dimension_names(image: Any) -> tuple[str, ...]:
+    """xarray's dims, the labels of HDF5's, or zarr's dimension names."""
+    names = getattr(getattr(image, "metadata", None), "dimension_names", None)
+    return tuple(str(getattr(x, "label", x) or "") for x in names or getattr(image, "dims", ()))
+
+
+@dataclass(frozen=True, eq=False)
+class ImageArray:
+    """An array of any library, with what its axes mean. Only `read` and `read_planes` read it.
+
+    `axes` has a letter for each axis. `dims` has the array's own names for them, if it has any.
+    """
+
+    data: Sliceable
+    axes: str
+    dims: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, image: object, axes: str | None = None) -> "ImageArray":
+        """Wrap what a user gave, raising ValueError unless it is an image that `axes` fit.
+
+        Without `axes`, they are guessed from the shape and dtype.
+        """
+        data = as_sliceable(image)
+        return cls(data, resolve_axes(data.shape, data.dtype, axes), _dimension_names(image))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
+        return tuple(self.data.shape)
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type of the pixels as they are stored."""
+        return self.data.dtype
+
+    @property
+    def is_rgb(self) -> bool:
+        """Whether there are three or four samples, whatever they show."""
+        return "S" in self.axes and self.shape[self.axes.index("S")] >= 3
+
+    @property
+    def named_axes(self) -> str | None:
+        """The letters that `dims` spell, such as "TYX", or None unless they name Y and X once."""
+        axes = axes_from_names(self.dims)
+        known = axes.replace(UNKNOWN, "")
+        return axes if {"Y", "X"} <= set(known) and len(set(known)) == len(known) else None
+
+    def read(self, region: Region) -> np.ndarray:
+        """A region's pixels as they are stored. This may be a view, so never write to it."""
+        return np.asarray(self.data[region])
+
+    def read_planes(self, region: Region) -> np.ndarray:
+        """A float64 copy of one plane's region, of shape (samples, Y, X) and without alpha."""
+        if not fits_in_memory((COPIES, regions.size_of(region)), np.dtype(np.float64)):
+            raise ValueError(
+                "A plane this large cannot be measured in memory. Measure a part of it."
+            )
+        planes = colour_planes(self.read(region), self.axes)
+        return np.array(planes.reshape(planes.shape[-3:]), np.float64, order="C")

@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from napari_prdenoise.arrays import regions
 from napari_prdenoise.arrays.regions import Region
+from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.inference.engine import denoise_region
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.jobs import Job, part_of
 
 
 def denoise_chunks(
-    plan: Plan, image: Any, write: Callable[[Region, np.ndarray], object]
+    plan: Plan, image: ImageArray, write: Callable[[Region, np.ndarray], object]
 ) -> Job[None]:
     """Hand each denoised chunk to `write`."""
     done, total = 0, math.prod(image.shape)

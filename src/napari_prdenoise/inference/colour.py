@@ -1,11 +1,11 @@
 """Whether three samples are the colours of one scene, or pictures that only share a file."""
 
-from typing import Any
-
 import numpy as np
 
 from napari_prdenoise.arrays import regions
-from napari_prdenoise.arrays.axes import is_rgb, to_planes
+from napari_prdenoise.arrays.axes import to_planes
+from napari_prdenoise.arrays.binning import bin_sums
+from napari_prdenoise.arrays.wrapper import ImageArray
 
 BIN = 8
 # In a photograph, either the edges or the grain of neighbouring channels correlate this much.
@@ -14,9 +14,7 @@ RELATED = 0.4
 
 def _edges(patch: np.ndarray) -> np.ndarray:
     """Each channel's differences between bins, in which there is far less noise than in pixels."""
-    height, width = (size // BIN for size in patch.shape[1:])
-    rows = patch[:, : height * BIN, : width * BIN].reshape(3, height, BIN, width * BIN).sum(2)
-    binned = rows.reshape(3, height, width, BIN).sum(3)
+    binned = bin_sums(patch, BIN)
     steps = (np.diff(binned, axis=axis) for axis in (1, 2))
     return np.nan_to_num(np.hstack([step.reshape(3, step[0].size) for step in steps]))
 
@@ -30,16 +28,16 @@ def _related(covariance: np.ndarray) -> bool:
     return bool((covariance.diagonal(1) > RELATED * deviation[:-1] * deviation[1:]).all())
 
 
-def is_true_colour(image: Any, axes: str) -> bool:
+def is_true_colour(image: ImageArray) -> bool:
     """False for gray stored as RGB, for an empty channel and for unrelated stains.
 
     Those go through the gray network one channel at a time, so that nothing can leak.
     """
-    if not is_rgb(image, axes):
+    if not image.is_rgb:
         return False
     covariances, equal = np.zeros((2, 3, 3)), np.ones(3, bool)
-    for region in regions.sample(image.shape, axes, side=192, count=9):
-        patch = to_planes(np.asarray(image[region]), axes)[..., :3, :, :]
+    for region in regions.sample(image.shape, image.axes, side=192, count=9):
+        patch = to_planes(image.read(region), image.axes)[..., :3, :, :]
         patch = patch.reshape(patch.shape[-3:]).astype(np.float64, order="C")
         patch[np.isinf(patch)] = np.nan
         if equal.any():

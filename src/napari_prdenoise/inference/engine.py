@@ -12,6 +12,7 @@ from napari_prdenoise.arrays import invalid, regions
 from napari_prdenoise.arrays.axes import colour_planes, to_planes
 from napari_prdenoise.arrays.dtypes import Caster
 from napari_prdenoise.arrays.regions import Region
+from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.inference.backends.devices import is_out_of_memory
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.inference.series import neighbours
@@ -34,14 +35,14 @@ def _denoise_tile(plan: Plan, block: np.ndarray, tile: Region) -> np.ndarray:
 
     wide = block.dtype.itemsize > (4 if block.dtype.kind == "f" else 2)
     planes = np.ascontiguousarray(colour_planes(block[read], plan.axes), "f8" if wide else "f4")
-    hidden = invalid.find_held(planes.reshape(-1, *planes.shape[-2:])).reshape(planes.shape)
+    hidden = invalid.find_invalid(planes.reshape(-1, *planes.shape[-2:])).reshape(planes.shape)
     visible, hidden = planes[window(seen, read)], hidden[window(seen, read)]
     visible = np.where(hidden, np.nan, visible) if hidden.any() else visible
 
     [row] = plan.for_part(tile).treatments
     channels = row[0].variant.channels
     if plan.context_axis is not None:
-        visible = neighbours.gather(visible, block, seen, plan.axes, plan.context_axis)
+        visible = neighbours.gather(visible, ImageArray(block, plan.axes), seen, plan.context_axis)
         channels = neighbours.WINDOW
     groups = visible.reshape(-1, len(row), channels, *visible.shape[-2:])
     noise = [t.noise(groups[:, i], plan.device)[window(tile, seen)] for i, t in enumerate(row)]
@@ -73,7 +74,7 @@ def _denoise_tiles(
             tiles = deque(piece for tile in tiles for piece in regions.split(tile, steps))
 
 
-def denoise_region(plan: Plan, image: Any, region: Region | None = None) -> Job[np.ndarray]:
+def denoise_region(plan: Plan, image: ImageArray, region: Region | None = None) -> Job[np.ndarray]:
     """Denoise part of an image, or all of it. A region takes in all of the S axis."""
     region = region or regions.whole(image.shape)
     shape = regions.shape_of(region)
@@ -83,7 +84,7 @@ def denoise_region(plan: Plan, image: Any, region: Region | None = None) -> Job[
             "than the free memory. Pass a dask or zarr array, or use 'prdenoise denoise'."
         )
     read = plan.needed(region, image.shape)
-    plan, block, region = plan.for_part(read), np.asarray(image[read]), regions.within(region, read)
+    plan, block, region = plan.for_part(read), image.read(read), regions.within(region, read)
     result, cast = np.empty(shape, plan.dtype), Caster(plan.dtype)
 
     done = 0

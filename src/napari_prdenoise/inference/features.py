@@ -1,20 +1,21 @@
 """What the feature-space denoiser sees of an image, before and after it denoises."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
 
-from napari_prdenoise.arrays.invalid import find_held
+from napari_prdenoise.arrays.invalid import find_invalid
 from napari_prdenoise.arrays.regions import Region
-from napari_prdenoise.arrays.wrapper import read_planes
+from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.inference.backends.runner import prepared
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.models.networks.feature_space import FeatureSpaceNetwork
 
 
-def feature_maps(plan: Plan, image: Any, region: Region, numbers: Sequence[int]) -> np.ndarray:
+def feature_maps(
+    plan: Plan, image: ImageArray, region: Region, numbers: Sequence[int]
+) -> np.ndarray:
     """Maps of one plane's region, at half resolution: (before and after, number, Y, X).
 
     The numbers start at 1, as in the paper.
@@ -30,8 +31,8 @@ def feature_maps(plan: Plan, image: Any, region: Region, numbers: Sequence[int])
         raise ValueError(f"The feature maps are numbered from 1 to {count}.")
     if stabiliser is None:
         raise ValueError("No noise was found in this image, so nothing is denoised.")
-    planes = read_planes(image, region, plan.axes)[first : first + variant.channels]
-    planes[find_held(planes)] = np.nan
+    planes = image.read_planes(region)[first : first + variant.channels]
+    planes[find_invalid(planes)] = np.nan
     height, width = (-(-size // 2) for size in planes.shape[1:])
     batch = torch.from_numpy(stabiliser.apply(planes)[None])
     with prepared(variant, plan.device, batch) as (network, x):

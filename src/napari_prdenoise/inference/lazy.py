@@ -7,6 +7,7 @@ import dask.array as da
 import numpy as np
 
 from napari_prdenoise.arrays.regions import chunk_steps, round_up
+from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.inference.engine import denoise_region
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.inference.series import neighbours
@@ -37,10 +38,11 @@ def _denoise_block(
         start, margin = sum(sizes[:i]), depth if i else 0
         place.append(slice(start, start + sizes[i]))
         region.append(slice(margin, margin + sizes[i]))
-    return drain(denoise_region(plan.for_part(tuple(place)), block, tuple(region)))
+    part = plan.for_part(tuple(place))
+    return drain(denoise_region(part, ImageArray(block, plan.axes), tuple(region)))
 
 
-def denoise_lazily(plan: Plan, image: Any, node: Any = None) -> da.Array:
+def denoise_lazily(plan: Plan, image: ImageArray, node: Any = None) -> da.Array:
     """`node` is the plan as a delayed value, where a cluster already holds it."""
     depths, steps = _depths(plan), chunk_steps(image.shape, plan.axes)
     # With one plane more than the depth, the chunks at the ends hold a whole window of neighbours.
@@ -48,13 +50,13 @@ def denoise_lazily(plan: Plan, image: Any, node: Any = None) -> da.Array:
         _sizes(length, max(step, round_up(depth + 1, plan.grid if a in "YX" else 1)), depth + 1)
         for a, length, step, depth in zip(plan.axes, image.shape, steps, depths, strict=True)
     )
-    if isinstance(image, da.Array):
-        source = image.rechunk(chunks)
+    if isinstance(image.data, da.Array):
+        source = image.data.rechunk(chunks)
     else:
-        source = da.from_array(image, chunks, name=False, meta=np.empty(0, image.dtype))
+        source = da.from_array(image.data, chunks, name=False, meta=np.empty(0, image.dtype))
     if shared := {i: depth for i, depth in enumerate(depths) if depth and len(chunks[i]) > 1}:
         source = da.overlap.overlap(source, shared, "none", allow_rechunk=False)
     # As a node of its own, the plan and its model reach each worker once, not once a chunk.
     node = dask.delayed(plan, traverse=False) if node is None else node
-    meta = np.empty((0,) * image.ndim, plan.dtype)
+    meta = np.empty((0,) * len(image.shape), plan.dtype)
     return da.map_blocks(_denoise_block, source, node, chunks, chunks=chunks, meta=meta)

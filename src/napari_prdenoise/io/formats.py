@@ -1,53 +1,97 @@
-"""Opens and creates image files by their suffix."""
+"""The table of image formats, and opening and creating files by it."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from napari_prdenoise.io.atomic import atomic_path
-from napari_prdenoise.io.metadata import Header, Image, Write
-from napari_prdenoise.io.ome_zarr.reader import read_omezarr, stored_images
+from napari_prdenoise.io.metadata import FileImage, Header, Write
+from napari_prdenoise.io.ome_zarr.reader import read_omezarr, stored_zarr_header
 from napari_prdenoise.io.ome_zarr.writer import create_omezarr
 from napari_prdenoise.io.pictures import create_picture, read_picture
-from napari_prdenoise.io.tiff.reader import TiffArray, linked_files, read_tiff, stored_header
+from napari_prdenoise.io.tiff.reader import linked_files, read_tiff, stored_tiff_header
 from napari_prdenoise.io.tiff.writer import create_tiff
 
-TIFF, PICTURE, ZARR = (".tif", ".tiff", ".btf", ".tf8"), (".png", ".jpg", ".jpeg"), (".zarr",)
-SUFFIXES = TIFF + PICTURE + ZARR
 # Decoders report damage with any of these. Pillow's is SyntaxError.
 DAMAGE = (OSError, ValueError, RuntimeError, LookupError, SyntaxError, struct.error)
 
 
+@dataclass(frozen=True)
+class Format:
+    """How to read and write one kind of file.
+
+    Attributes
+    ----------
+    name, suffixes
+        Messages give the name and the first suffix.
+    read
+        Gives every image in a file, with Y, X and S last. Pixels that have a `close` method are
+        closed after use.
+    create
+        Lays out a file for some headers, and gives a function that writes chunks for each.
+    stored_header
+        Gives the first image's header, with its axes in the order that other readers give them,
+        or None if the format has no axes or calibration to tell of.
+    companions
+        Gives the files whose images are read along with this one's.
+    is_picture
+        Whether the format holds only one plane of integers.
+    """
+
+    name: str
+    suffixes: tuple[str, ...]
+    read: Callable[[Path], list[FileImage]]
+    create: Callable[[Path, Sequence[Header]], list[Write]]
+    stored_header: Callable[[Path], Header | None] = lambda _: None
+    companions: Callable[[Path], set[Path]] = lambda _: set()
+    is_picture: bool = False
+
+
+TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8")
+FORMATS = (
+    Format("TIFF", TIFF_SUFFIXES, read_tiff, create_tiff, stored_tiff_header, linked_files),
+    ZARR := Format("OME-Zarr", (".zarr",), read_omezarr, create_omezarr, stored_zarr_header),
+    Format("PNG", (".png",), read_picture, create_picture, is_picture=True),
+    Format("JPEG", (".jpg", ".jpeg"), read_picture, create_picture, is_picture=True),
+)
+BY_SUFFIX = {suffix: kind for kind in FORMATS for suffix in kind.suffixes}
+# For messages: "TIFF, OME-Zarr, PNG or JPEG", and the same as suffixes.
+ANY_NAME, ANY_SUFFIX = (
+    f"{', '.join(words[:-1])} or {words[-1]}"
+    for words in ([kind.name for kind in FORMATS], [kind.suffixes[0] for kind in FORMATS])
+)
+
+
 def is_store(path: Path) -> bool:
+    """Whether a folder is a zarr store, whatever its name."""
     return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
 def is_image(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES or is_store(path)
+    """Whether a path is of a known format. The file is not opened."""
+    return path.suffix.lower() in BY_SUFFIX or is_store(path)
 
 
-def suffix(path: Path) -> str:
-    """A store needs none in its name, as the images within a plate have none."""
-    if is_store(path):
-        return ZARR[0]
-    if path.suffix.lower() not in SUFFIXES:
+def format_of(path: Path) -> Format:
+    """A path's format, by its suffix. A store needs none, as the images in a plate have none."""
+    if not is_image(path):
         raise ValueError(
-            f"{path.name} is not a .tif, .zarr, .png or .jpg file. "
+            f"{path.name} is not a {ANY_SUFFIX} file. "
             "Convert images of other formats to OME-TIFF, as Fiji's Bio-Formats can."
         )
-    return path.suffix.lower()
+    return ZARR if is_store(path) else BY_SUFFIX[path.suffix.lower()]
 
 
 @contextmanager
-def open_images(path: Path) -> Iterator[list[Image]]:
+def open_images(path: Path) -> Iterator[list[FileImage]]:
     """Every image in a file."""
     if not path.exists():
         raise ValueError(f"{path} does not exist.")
     if path.is_dir() and not is_image(path):
         raise ValueError(f"{path} is a folder. Name an image file.")
-    kind = suffix(path)
-    read = read_tiff if kind in TIFF else read_picture if kind in PICTURE else read_omezarr
+    read = format_of(path).read
     try:
         images = read(path)
     except DAMAGE as error:
@@ -56,13 +100,8 @@ def open_images(path: Path) -> Iterator[list[Image]]:
         yield images
     finally:
         for data, _ in images:
-            if isinstance(data, TiffArray):
+            if hasattr(data, "close"):
                 data.close()
-
-
-def companions(path: Path) -> set[Path]:
-    """The files whose images are read along with this one's."""
-    return linked_files(path) if suffix(path) in TIFF else set()
 
 
 def header_as_stored(path: Path) -> Header | None:
@@ -70,17 +109,14 @@ def header_as_stored(path: Path) -> Header | None:
 
     A picture has no axes or calibration to tell of.
     """
-    if suffix(path) in TIFF:
-        return stored_header(path)
-    return None if suffix(path) in PICTURE else stored_images(path)[0].header
+    return format_of(path).stored_header(path)
 
 
 @contextmanager
 def create_images(path: Path, headers: Sequence[Header], overwrite: bool) -> Iterator[list[Write]]:
     """A function that writes chunks for each image. The file appears when the block succeeds."""
-    kind = suffix(path)
+    create = format_of(path).create
     if path.is_dir() and not is_store(path):
         raise ValueError(f"{path} is a folder of other files. Choose another name.")
-    create = create_tiff if kind in TIFF else create_picture if kind in PICTURE else create_omezarr
     with atomic_path(path, overwrite=overwrite) as draft:
         yield create(draft, headers)

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 
-from napari_prdenoise.arrays.axes import UNKNOWN, resolve_axes
+from napari_prdenoise.arrays.axes import UNKNOWN
+from napari_prdenoise.arrays.regions import Region
+from napari_prdenoise.arrays.wrapper import ImageArray, Sliceable
 
 PROVENANCE_KEY = "napari-prdenoise"
 
-Write = Callable[[tuple[slice, ...], np.ndarray], object]
+Write = Callable[[Region, np.ndarray], object]
 
 
 class Step(NamedTuple):
@@ -38,12 +40,21 @@ class Header:
     def length(self, letter: str) -> int:
         return self.shape[self.axes.index(letter)] if letter in self.axes else 1
 
+    @property
+    def has_calibration_function(self) -> bool:
+        """Whether ImageJ shows other values than are stored. It does that for integers only."""
+        return self.dtype.kind == "u" and "cf" in self.native.get("imagej", {})
 
-class Image(NamedTuple):
+
+class FileImage(NamedTuple):
     """`data` can be sliced, and may not have been read yet."""
 
-    data: Any
+    data: Sliceable
     header: Header
+
+    def wrapped(self) -> ImageArray:
+        """The pixels with the header's axes. Raises ValueError if they are no image."""
+        return ImageArray.of(self.data, self.header.axes)
 
 
 def file_order(axes: str) -> list[int]:
@@ -51,20 +62,17 @@ def file_order(axes: str) -> list[int]:
     return sorted(range(len(axes)), key=lambda axis: "YXS".find(axes[axis]))
 
 
-def in_file_order(data: Any, header: Header) -> Image:
+def in_file_order(data: Sliceable, header: Header) -> FileImage:
     """The image with Y, X and S last, as every format stores it. Nothing is read."""
     order = file_order(header.axes)
     if order == sorted(order):
-        return Image(data, header)
-    if not isinstance(data, np.ndarray | da.Array):
-        data = da.from_array(data, name=False)
-    data = data.transpose(order)
-    return Image(
-        data, replace(header, shape=data.shape, axes="".join(header.axes[i] for i in order))
-    )
+        return FileImage(data, header)
+    movable = data if isinstance(data, np.ndarray | da.Array) else da.from_array(data, name=False)
+    moved, axes = movable.transpose(order), "".join(header.axes[i] for i in order)
+    return FileImage(moved, replace(header, shape=moved.shape, axes=axes))
 
 
-def with_axes(image: Image, axes: str | None) -> Image:
+def with_axes(image: FileImage, axes: str | None) -> FileImage:
     """The image with the user's letters, if there are any, in place of the file's."""
     if axes is None:
         return image
@@ -75,7 +83,9 @@ def with_axes(image: Image, axes: str | None) -> Image:
             f"The axes {axes!r} do not fit the shape {image.header.shape}, which the file calls "
             f"'{own}'. Give one letter for each axis in that order, the reverse of Fiji's."
         )
-    return in_file_order(image.data, replace(image.header, axes=resolve_axes(image.data, axes)))
+    return in_file_order(
+        image.data, replace(image.header, axes=ImageArray.of(image.data, axes).axes)
+    )
 
 
 def name_axes(axes: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import PIL.Image
 from PIL import ImageOps, JpegImagePlugin, PngImagePlugin
 
-from napari_prdenoise.io.metadata import PROVENANCE_KEY, Header, Image, Write
+from napari_prdenoise.io.metadata import PROVENANCE_KEY, FileImage, Header, Write
 from napari_prdenoise.io.palettes import is_display_table
 
 KEPT = ("icc_profile", "dpi", "exif")
@@ -29,7 +29,7 @@ def _decode_png(path: Path, picture: PIL.Image.Image, native: dict[str, Any]) ->
     return imagecodecs.png_decode(path.read_bytes())
 
 
-def read_picture(path: Path) -> list[Image]:
+def read_picture(path: Path) -> list[FileImage]:
     native: dict[str, Any] = {}
     # Unlike PIL.Image.open, the formats' own classes do not refuse very large pictures.
     with path.open("rb") as file:
@@ -55,7 +55,7 @@ def read_picture(path: Path) -> list[Image]:
     header = Header(
         data.shape, data.dtype, "YXS"[: data.ndim], provenance=provenance, native=native
     )
-    return [Image(data, header)]
+    return [FileImage(data, header)]
 
 
 def create_picture(path: Path, headers: Sequence[Header]) -> list[Write]:

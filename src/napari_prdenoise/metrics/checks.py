@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from napari_prdenoise.arrays.pairs import Moments, Pair
+from napari_prdenoise.arrays.pairs import ImagePair
 from napari_prdenoise.jobs import Job, Progress
+from napari_prdenoise.metrics.moments import Moments
 
 # The band of detail that is compared: coarser than most noise, and finer than most shading.
 FINE, COARSE = 1.5, 3.0
@@ -30,7 +31,7 @@ def _detail(planes: np.ndarray) -> np.ndarray:
     return gaussian_filter(planes, FINE, axes=(1, 2)) - gaussian_filter(planes, COARSE, axes=(1, 2))
 
 
-def examine(pair: Pair) -> Job[Residual]:
+def check_residual(pair: ImagePair) -> Job[Residual]:
     """Compare a pair's first image, the result, with its second, the noisy one."""
     levels, details, sizes = Moments(), Moments(), []
     for i, (result, noisy, counted) in enumerate(pair):

@@ -6,6 +6,8 @@ from functools import lru_cache
 import numpy as np
 from scipy import fft, ndimage
 
+from napari_prdenoise.arrays.binning import bin_sums
+
 YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]])
 SCHARR = np.outer([3, 10, 3], [1, 0, -1]) / 16
 WAVELENGTHS, ORIENTATIONS = (6, 12, 24, 48), 4
@@ -53,11 +55,7 @@ def _similarity(a: np.ndarray, b: np.ndarray, constant: float) -> np.ndarray:
 def _shrink(planes: np.ndarray) -> np.ndarray:
     """To about 256 pixels a side."""
     factor = max(1, round(min(planes.shape[1:]) / 256))
-    height, width = (size // factor for size in planes.shape[1:])
-    blocks = planes[:, : height * factor, : width * factor].reshape(
-        -1, height, factor, width, factor
-    )
-    return blocks.mean((2, 4))
+    return bin_sums(planes, factor) / factor**2
 
 
 def _features(planes: np.ndarray, data_range: float) -> list[np.ndarray]:

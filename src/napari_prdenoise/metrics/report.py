@@ -4,24 +4,24 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from napari_prdenoise.arrays.axes import is_rgb
-from napari_prdenoise.arrays.pairs import Pair
+from napari_prdenoise.arrays.pairs import ImagePair
 from napari_prdenoise.arrays.regions import Region
+from napari_prdenoise.arrays.wrapper import ImageArray, Sliceable
 from napari_prdenoise.jobs import Job, part_of
-from napari_prdenoise.metrics.checks import Residual, examine
+from napari_prdenoise.metrics.checks import Residual, check_residual
 from napari_prdenoise.metrics.scores import Scores, score
 
 SOME_STRUCTURE, MUCH_STRUCTURE = 0.45, 0.55
 KEPT_INTENSITY = 1.0
 
 
-class Named(NamedTuple):
+class NamedImage(NamedTuple):
     name: str
-    data: Any
+    data: Sliceable
 
 
 class Row(NamedTuple):
@@ -128,9 +128,9 @@ def _add_checks(report: Report, sigmas: list[float], residuals: list[Residual]) 
 
 
 def assess(
-    noisy: Named | None,
-    results: Sequence[Named],
-    reference: Any | None,
+    noisy: NamedImage | None,
+    results: Sequence[NamedImage],
+    reference: Sliceable | None,
     axes: str,
     *,
     region: Region | None = None,
@@ -139,8 +139,8 @@ def assess(
 ) -> Job[Report]:
     """Scores need `reference`, and the checks of what was removed need `noisy`."""
 
-    def pair(image: Any, other: Any) -> Pair:
-        whole = Pair.of(image, other, axes)
+    def pair(image: Sliceable, other: Sliceable) -> ImagePair:
+        whole = ImagePair.of(image, other, axes)
         return replace(whole, region=region or whole.region, mask=mask)
 
     images = [noisy, *results] if noisy else list(results)
@@ -155,19 +155,18 @@ def assess(
             match = scores[0].exposure_differs if scores else None
             job = score(pair(image.data, reference), data_range, match)
             scores.append((yield from part_of(job, next(done), 1, steps)))
-        _add_scores(report, scores, is_rgb(reference, axes))
+        _add_scores(report, scores, ImageArray.of(reference, axes).is_rgb)
 
     if noisy and results:
         from napari_prdenoise.inference.noise.estimate import estimate
 
         residuals, sigmas = [], []
         for result in results:
-            check = examine(pair(result.data, noisy.data))
+            check = check_residual(pair(result.data, noisy.data))
             residuals.append((yield from part_of(check, next(done), 1, steps)))
         for image in images:
-            noise = yield from part_of(
-                estimate(image.data, axes, region, mask), next(done), 1, steps
-            )
+            measuring = estimate(ImageArray.of(image.data, axes), region, mask)
+            noise = yield from part_of(measuring, next(done), 1, steps)
             sigmas.append(float(np.sqrt(np.mean(np.square(noise.sigma)))))
         _add_checks(report, sigmas, residuals)
     return report

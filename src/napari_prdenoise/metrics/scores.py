@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from skimage.metrics import structural_similarity
 
-from napari_prdenoise.arrays.pairs import Moments, Pair
+from napari_prdenoise.arrays.binning import bin_sums
+from napari_prdenoise.arrays.pairs import ImagePair
 from napari_prdenoise.jobs import Job, Progress
 from napari_prdenoise.metrics.fsim import fsim
+from napari_prdenoise.metrics.moments import Moments
 
 SSIM_RADIUS, SSIM_ROWS = 5, 512
 EXPOSURE_BIN = 8
@@ -80,15 +82,8 @@ def _plane_scores(
 
 
 def _binned(planes: np.ndarray, counted: np.ndarray) -> np.ndarray:
-    sums = [
-        np.add.reduceat(
-            np.add.reduceat(x, range(0, x.shape[-2], EXPOSURE_BIN), -2),
-            range(0, x.shape[-1], EXPOSURE_BIN),
-            -1,
-        )
-        for x in (planes * counted, counted.astype(float))
-    ]
-    return sums[0][:, sums[1] > 0] / sums[1][sums[1] > 0]
+    sums, counts = (bin_sums(x, EXPOSURE_BIN, pad="constant") for x in (planes * counted, counted))
+    return sums[:, counts > 0] / counts[counts > 0]
 
 
 def _exposure_differs(coarse: Moments) -> bool:
@@ -109,7 +104,9 @@ def _mean(values: np.ndarray, weights: list[int]) -> float:
     )
 
 
-def score(pair: Pair, data_range: float | None = None, match: bool | None = None) -> Job[Scores]:
+def score(
+    pair: ImagePair, data_range: float | None = None, match: bool | None = None
+) -> Job[Scores]:
     """Score a pair's first image against its second. `match` overrules the test of exposure."""
     if data_range is not None and not 0 < data_range < math.inf:
         raise ValueError(f"The data range must be a positive number, not {data_range}.")

@@ -12,6 +12,7 @@ import dask
 from dask.array.core import slices_from_chunks
 
 from napari_prdenoise.arrays import regions
+from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.inference.lazy import denoise_lazily
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.io.metadata import Write
@@ -21,7 +22,7 @@ from napari_prdenoise.workflows.save import Stream
 CHUNKS_PER_WORKER = 3
 
 
-def _stream(client: Any, plan: Plan, image: Any, write: Write) -> Job[None]:
+def _stream(client: Any, plan: Plan, image: ImageArray, write: Write) -> Job[None]:
     """Only a few chunks are asked for at a time, so a slow disk cannot fill the workers."""
     result = denoise_lazily(plan, image, client.persist(dask.delayed(plan, traverse=False)))
     waiting = zip(slices_from_chunks(result.chunks), result.to_delayed().ravel(), strict=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from napari_prdenoise.io.formats import open_images
 from napari_prdenoise.io.metadata import with_axes
 from napari_prdenoise.jobs import Job, part_of
-from napari_prdenoise.metrics.report import Named, Report, assess
+from napari_prdenoise.metrics.report import NamedImage, Report, assess
 
 
 def measure_files(
@@ -33,7 +33,9 @@ def measure_files(
             names = {
                 p: p.name if len({q.name for q in files}) == len(files) else str(p) for p in files
             }
-            named = {path: Named(names[path] + mark, image.data) for path, image in images.items()}
+            named = {
+                path: NamedImage(names[path] + mark, image.data) for path, image in images.items()
+            }
             job = assess(
                 named[noisy] if noisy else None,
                 [named[path] for path in results],

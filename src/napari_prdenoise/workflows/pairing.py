@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from napari_prdenoise.arrays.pairs import Pair
-from napari_prdenoise.io.formats import is_image, open_images
+from napari_prdenoise.arrays.pairs import ImagePair
+from napari_prdenoise.io.formats import ANY_NAME, is_image, open_images
 from napari_prdenoise.io.metadata import with_axes
 from napari_prdenoise.workflows.tasks import is_folder, walk
 
@@ -18,7 +18,7 @@ def _by_name(folder: Path) -> dict[str, Path]:
         if found.setdefault(name, path) != path:
             raise ValueError(f"{found[name]} and {path} share a name. Keep one of them.")
     if not found:
-        raise ValueError(f"There is no TIFF, OME-Zarr, PNG or JPEG image in {folder}.")
+        raise ValueError(f"There is no {ANY_NAME} image in {folder}.")
     return found
 
 
@@ -36,7 +36,7 @@ def _paths(noisy: Path, clean: Path) -> list[tuple[Path, Path]]:
 
 
 @contextmanager
-def open_pairs(noisy: Path, clean: Path, axes: str | None) -> Iterator[dict[str, Pair]]:
+def open_pairs(noisy: Path, clean: Path, axes: str | None) -> Iterator[dict[str, ImagePair]]:
     pairs = {}
     with ExitStack() as stack:
         for paths in _paths(noisy, clean):
@@ -47,7 +47,9 @@ def open_pairs(noisy: Path, clean: Path, axes: str | None) -> Iterator[dict[str,
             for i, series in enumerate(zip(firsts, seconds, strict=True)):
                 a, b = (with_axes(image, axes) for image in series)
                 try:
-                    pairs[f"{name} [{i}]" if i else name] = Pair.of(a.data, b.data, a.header.axes)
+                    pairs[f"{name} [{i}]" if i else name] = ImagePair.of(
+                        a.data, b.data, a.header.axes
+                    )
                 except ValueError as error:
                     raise ValueError(f"{name}: {error}") from error
         yield pairs

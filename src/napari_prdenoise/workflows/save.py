@@ -1,60 +1,65 @@
-"""Denoises one file into another."""
+"""Writes results to files a chunk at a time, with their calibration and how they were made."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from napari_prdenoise.inference.chunks import denoise_chunks
-from napari_prdenoise.inference.plan import Plan
-from napari_prdenoise.inference.planning import make_plan
-from napari_prdenoise.io.formats import PICTURE, create_images, open_images, suffix
-from napari_prdenoise.io.metadata import Header, Image, Write, with_axes
-from napari_prdenoise.io.tiff.dialects import has_calibration_function
-from napari_prdenoise.jobs import Job, drain, part_of
-from napari_prdenoise.settings import Settings
-from napari_prdenoise.workflows.tasks import Task, signature
+from napari_prdenoise.arrays import regions
+from napari_prdenoise.arrays.wrapper import ImageArray
+from napari_prdenoise.io.formats import create_images
+from napari_prdenoise.io.metadata import FileImage, Header, Write, file_order, in_file_order
+from napari_prdenoise.jobs import Job, Progress, part_of
 
-Stream = Callable[[Plan, Any, Write], Job[None]]
+if TYPE_CHECKING:
+    from napari_prdenoise.inference.plan import Plan
 
-
-class Planned(NamedTuple):
-    data: Any
-    plan: Plan
-    result: Header
+# Denoises an image and hands its chunks to a writer: in this process, or on a cluster.
+Stream = Callable[["Plan", ImageArray, Write], Job[None]]
+# What a layer's record says of the user's folders and viewer, which no file should give away.
+PRIVATE = ("source_file", "source_id")
 
 
-def _plan(images: list[Image], task: Task, settings: Settings) -> Job[list[Planned]]:
-    source, parts = signature(task.source), []
-    for image in images:
-        data, header = with_axes(image, settings.axes)
-        keeps_dtype = suffix(task.output) in PICTURE or has_calibration_function(header)
-        dtype = header.dtype if keeps_dtype and settings.dtype is None else settings.dtype
-        plan = yield from make_plan(data, replace(settings, axes=header.axes, dtype=dtype))
-        result = replace(header, dtype=plan.dtype, provenance=plan.record() | {"source": source})
-        parts.append(Planned(data, plan, result))
-    return parts
+class Output(NamedTuple):
+    """One image of a file to write: `image` denoised under `plan`, or without one, as it is."""
+
+    image: ImageArray
+    header: Header
+    plan: "Plan | None"
+
+    @classmethod
+    def of(cls, source: FileImage, plan: "Plan | None", record: dict[str, Any]) -> "Output":
+        """Keep the source's calibration, put the axes in a file's order, and add provenance.
+
+        The provenance is the plan's record, if there is a plan, and `record`.
+        """
+        data, header = in_file_order(*source)
+        if plan is not None:
+            header, record = replace(header, dtype=plan.dtype), plan.record() | record
+            plan = plan.transposed(file_order(plan.axes))
+        provenance = {key: value for key, value in record.items() if key not in PRIVATE}
+        return cls(ImageArray(data, header.axes), replace(header, provenance=provenance), plan)
 
 
-def is_finished(task: Task, settings: Settings) -> bool:
-    """Whether the output holds this very source, denoised with these settings on any device."""
-    try:
-        with open_images(task.output) as images:
-            found = [image.header.provenance for image in images]
-    except ValueError:
-        return False
-    with open_images(task.source) as images:
-        wanted = [part.result.provenance for part in drain(_plan(images, task, settings))]
-    return [r | {"device": None} for r in found] == [r | {"device": None} for r in wanted]
+def _fill(output: Output, write: Write, stream: Stream | None) -> Job[None]:
+    image, header, plan = output
+    if plan is not None:
+        from napari_prdenoise.inference.chunks import denoise_chunks
+
+        return (yield from (stream or denoise_chunks)(plan, image, write))
+    done = 0
+    for chunk in regions.chunks(header.shape, header.axes):
+        write(chunk, image.read(chunk))
+        done += regions.size_of(chunk)
+        yield Progress(done, math.prod(header.shape))
 
 
-def denoise_file(
-    task: Task, settings: Settings, *, overwrite: bool = False, stream: Stream = denoise_chunks
+def save(
+    path: Path, outputs: Sequence[Output], *, overwrite: bool = False, stream: Stream | None = None
 ) -> Job[None]:
-    """Every image in the source is streamed, so neither file has to fit in memory."""
-    with open_images(task.source) as images:
-        parts = yield from _plan(images, task, settings)
-        sizes = [math.prod(part.result.shape) for part in parts]
-        with create_images(task.output, [part.result for part in parts], overwrite) as writers:
-            for i, ((data, plan, _), write) in enumerate(zip(parts, writers, strict=True)):
-                yield from part_of(stream(plan, data, write), sum(sizes[:i]), sizes[i], sum(sizes))
+    """Write one file, which appears only once it is complete. No image has to fit in memory."""
+    sizes = [math.prod(output.header.shape) for output in outputs]
+    with create_images(path, [output.header for output in outputs], overwrite) as writers:
+        for i, (output, write) in enumerate(zip(outputs, writers, strict=True)):
+            yield from part_of(_fill(output, write, stream), sum(sizes[:i]), sizes[i], sum(sizes))

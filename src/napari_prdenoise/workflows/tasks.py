@@ -8,7 +8,7 @@ from typing import Any
 
 import PIL.Image
 
-from napari_prdenoise.io.formats import PICTURE, SUFFIXES, ZARR, is_image, is_store, open_images
+from napari_prdenoise.io import formats
 
 MICROSCOPE_FORMATS = {".czi", ".ims", ".lif", ".mrc", ".nd2", ".npy"}
 
@@ -27,7 +27,11 @@ def signature(path: Path) -> dict[str, Any]:
 
 
 def is_folder(path: Path) -> bool:
-    return path.is_dir() and path.suffix.lower() not in ZARR and not is_store(path)
+    return (
+        path.is_dir()
+        and path.suffix.lower() not in formats.ZARR.suffixes
+        and not formats.is_store(path)
+    )
 
 
 def walk(folder: Path, output: Path | None = None) -> Iterator[Path]:
@@ -47,19 +51,21 @@ def _names_another_format(path: Path) -> bool:
     return bool(kind) and (kind in MICROSCOPE_FORMATS or kind in PIL.Image.registered_extensions())
 
 
-def _needs_tiff(picture: Path) -> bool:
+def _needs_tiff(source: Path) -> bool:
     """Only 8-bit colour stays a picture: for the rest, rounding would cost what was gained."""
     try:
-        with open_images(picture) as [(_, header)]:
+        if not formats.format_of(source).is_picture:
+            return False
+        with formats.open_images(source) as [(_, header)]:
             return header.length("S") < 3 or header.dtype.itemsize > 1
     except ValueError:
         return False  # The task will report it.
 
 
 def _output_name(source: Path, name: Path, kind: str | None) -> Path:
-    if is_store(source) and source.suffix.lower() not in ZARR:
+    if formats.is_store(source) and source.suffix.lower() not in formats.ZARR.suffixes:
         return name.with_name(f"{name.name}.{kind or 'ome.zarr'}")
-    if kind is None and source.suffix.lower() in PICTURE and _needs_tiff(source):
+    if kind is None and _needs_tiff(source):
         kind = "tif"
     if kind is None:
         return name
@@ -75,7 +81,7 @@ def list_tasks(
     """
     if missing := [path for path in inputs if not path.exists()]:
         raise ValueError(f"{missing[0]} does not exist.")
-    if output.suffix.lower() in SUFFIXES and not is_folder(output):
+    if output.suffix.lower() in formats.BY_SUFFIX and not is_folder(output):
         if len(inputs) > 1 or is_folder(inputs[0]):
             raise ValueError(f"Several images cannot go into {output.name}. Name a folder instead.")
         if kind and not output.name.lower().endswith(kind):
@@ -85,7 +91,7 @@ def list_tasks(
         return [Task(inputs[0], output)], []
     if output.is_file() or (not output.exists() and _names_another_format(output)):
         raise ValueError(
-            f"{output.name} is neither a folder nor named as a .tif, .zarr, .png or .jpg file."
+            f"{output.name} is neither a folder nor named as a {formats.ANY_SUFFIX} file."
         )
 
     names: dict[Path, Path] = {}
@@ -97,12 +103,12 @@ def list_tasks(
         # Several folders each keep a folder of their own, as their files often share names.
         root = Path(entry.resolve().name if len(inputs) > 1 else "")
         for path in walk(entry, output):
-            if is_image(path):
+            if formats.is_image(path):
                 names[path] = root / path.relative_to(entry)
             else:
                 strays.append(path)
     if not names:
-        raise ValueError("There is no TIFF, OME-Zarr, PNG or JPEG image in the input.")
+        raise ValueError(f"There is no {formats.ANY_NAME} image in the input.")
 
     outputs = {source: _output_name(source, name, kind) for source, name in names.items()}
     uses = Counter(str(name).lower() for name in outputs.values())

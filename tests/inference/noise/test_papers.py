@@ -12,6 +12,7 @@ from skimage import data
 
 import napari_prdenoise as prd
 from napari_prdenoise.arrays import regions
+from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.inference.noise.anscombe import Stabiliser
 from napari_prdenoise.inference.noise.readings import Reading
 from napari_prdenoise.inference.planning import make_plan
@@ -34,7 +35,7 @@ def test_gaussian_noise_is_removed(model, sigma, left, colour):
 def test_each_channel_gets_the_low_or_the_high_model():
     image = blobs() + noise((2, 96, 96)) * [[[12]], [[45]]]
     for axes in ("CYX", None):
-        plan = drain(make_plan(image, Settings("feature-space", axes)))
+        plan = drain(make_plan(ImageArray.of(image, axes), Settings("feature-space")))
         assert [row[0].variant.sigmas for row in plan.treatments] == [(15, 25), (35, 55)]
     assert plan.record()["variant"] == "gray (sigma 15-25) and gray (sigma 35-55)"
 

@@ -5,11 +5,11 @@ from scenery import blobs, humming, noise, noisy_blobs, noisy_photo, photo, rms
 from scipy.ndimage import gaussian_filter1d
 
 import napari_prdenoise as prd
-from napari_prdenoise.arrays.pairs import Pair
+from napari_prdenoise.arrays.pairs import ImagePair
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.models import catalogue
 from napari_prdenoise.training.finetune import finetuning
-from napari_prdenoise.training.finetune.matching import prepare
+from napari_prdenoise.training.finetune.matching import match_pair
 
 pytestmark = pytest.mark.usefixtures("steps_as_seconds")
 
@@ -57,7 +57,7 @@ def test_neighbours_are_left_out_if_the_reference_was_made_from_them(reference):
         "mean of the frames": movie[:5].mean(0) + 0 * movie[:5],
         "another movie": movie[5:],
     }[reference]
-    patches, note = drain(prepare(Pair.of(movie[:5], clean, "TYX"), "Pair", 5, context=0))
+    patches, note = drain(match_pair(ImagePair.of(movie[:5], clean, "TYX"), "Pair", 5, context=0))
     independent = reference == "another movie"
     assert {len(patch.inputs) for patch in patches} == {5 if independent else 1}
     assert ("not used" in note) != independent

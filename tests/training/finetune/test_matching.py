@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from scenery import blobs, noise, noisy_photo, photo, rms
 from scipy.ndimage import gaussian_filter, rotate, shift
 
-from napari_prdenoise.arrays.pairs import Pair
+from napari_prdenoise.arrays.pairs import ImagePair
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.training.finetune.crops import hold_out
-from napari_prdenoise.training.finetune.matching import prepare
+from napari_prdenoise.training.finetune.matching import match_pair
 from napari_prdenoise.training.finetune.patches import Patch
 
 CLEAN = photo().mean(-1)
@@ -17,7 +17,7 @@ NOISY = CLEAN + noise(CLEAN.shape, 15)
 
 
 def prepared(noisy, clean, axes=None):
-    return drain(prepare(Pair.of(noisy, clean, axes), "Pair", 20))
+    return drain(match_pair(ImagePair.of(noisy, clean, axes), "Pair", 20))
 
 
 def error(patch, noisy, clean):

@@ -10,7 +10,7 @@ from scipy.ndimage import uniform_filter
 from napari_prdenoise.inference.noise.readings import Reading
 from napari_prdenoise.models.networks.layers import conserve
 
-CONSERVING_RADIUS, WINDOW = 12, 7
+CONSERVING_RADIUS, POWER_SIDE = 12, 7
 REACH = 28
 # The median training photograph spans this much of 255, between the readings' percentiles.
 PHOTO_SPAN = 225
@@ -68,7 +68,7 @@ class Stabiliser:
         """
         present = ~np.isnan(even)
         even, noise = np.nan_to_num(even) / self.sigma, noise / self.sigma
-        power = uniform_filter(noise**2, WINDOW, mode="nearest", axes=(-2, -1))
+        power = uniform_filter(noise**2, POWER_SIDE, mode="nearest", axes=(-2, -1))
         if guarded:
             noise = noise * (MOST_POWER / np.maximum(power, MOST_POWER))
         slope, least = self.slope.astype(np.float32), np.sqrt(self.floor, dtype=np.float32)

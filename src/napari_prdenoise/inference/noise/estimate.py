@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from napari_prdenoise.arrays import regions
-from napari_prdenoise.arrays.axes import resolve_axes
+from napari_prdenoise.arrays.axes import channel_axis
 from napari_prdenoise.arrays.regions import Region
-from napari_prdenoise.arrays.wrapper import read_planes
+from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.inference.backends.devices import Device, choose_device
 from napari_prdenoise.inference.colour import is_true_colour
 from napari_prdenoise.inference.engine import denoise_region
@@ -43,7 +43,7 @@ def _statistics(plan: Plan, patch: np.ndarray) -> np.ndarray:
     """For planes (samples, Y, X), per pixel: the signal, the residual, a probe and its residual."""
 
     def denoised(planes: np.ndarray) -> np.ndarray:
-        return drain(denoise_region(plan, planes))
+        return drain(denoise_region(plan, ImageArray(planes, plan.axes)))
 
     signal = denoised(patch)
     with np.errstate(invalid="ignore"):
@@ -58,9 +58,9 @@ def _statistics(plan: Plan, patch: np.ndarray) -> np.ndarray:
     return np.stack([signal, residual, probe, response])
 
 
-def _sample(image: Any, axes: str, region: Region) -> Iterator[tuple[Region, np.ndarray]]:
+def _sample(image: ImageArray, region: Region) -> Iterator[tuple[Region, np.ndarray]]:
     """Patches, and where they lie in the region. Flat ones are passed over, if there are others."""
-    shape = regions.shape_of(region)
+    shape, axes = regions.shape_of(region), image.axes
     area = math.prod(min(SIDE, shape[axes.index(letter)]) for letter in "YX")
     pixels = math.prod(n for n, letter in zip(shape, axes, strict=True) if letter != "S")
     count, found = min(-(-pixels // area), PIXELS // area, MOST_PATCHES), 0
@@ -69,7 +69,7 @@ def _sample(image: Any, axes: str, region: Region) -> Iterator[tuple[Region, np.
         read = tuple(
             slice(r.start + s.start, r.start + s.stop) for r, s in zip(region, part, strict=True)
         )
-        planes = read_planes(image, read, axes)
+        planes = image.read_planes(read)
         if np.fmax.reduce(planes, axis=None) > np.fmin.reduce(planes, axis=None):
             yield part, planes
             if (found := found + 1) == count:
@@ -79,28 +79,27 @@ def _sample(image: Any, axes: str, region: Region) -> Iterator[tuple[Region, np.
 
 
 def survey(
-    image: Any,
-    axes: str,
-    channel_axis: int | None,
+    image: ImageArray,
+    axis: int | None,
     device: Device,
     region: Region | None = None,
     mask: np.ndarray | None = None,
 ) -> Job[list[list[Reading]]]:
-    """A reading for each sample of each channel, from a bounded sample of `region`.
+    """A reading for each sample of each channel along `axis`, from a bounded sample of `region`.
 
     Only the pixels in the planes' `mask` count.
     """
-    variant = load_model(MODEL).variant(3 if is_true_colour(image, axes) else 1)
+    variant = load_model(MODEL).variant(3 if is_true_colour(image) else 1)
     assert variant is not None
     plan = Plan("SYX", MODEL, ((Treatment(variant),),), np.dtype(np.float64), device, SIDE)
     region = region or regions.whole(image.shape)
-    steps = [1 if i == channel_axis else n for i, n in enumerate(regions.shape_of(region))]
+    steps = [1 if i == axis else n for i, n in enumerate(regions.shape_of(region))]
     channels, rows = list(regions.split(region, steps)), []
     for i, channel in enumerate(channels):
         patches, masks = [], []
-        for part, planes in _sample(image, axes, channel):
+        for part, planes in _sample(image, channel):
             patches.append(_statistics(plan, planes))
-            masks.append(mask is None or mask[part[axes.index("Y")], part[axes.index("X")]])
+            masks.append(mask is None or mask[tuple(part[image.axes.index(a)] for a in "YX")])
             yield Progress(i, len(channels))
         counted = None if mask is None else np.stack(masks)
         rows.append([summarise(sample, counted) for sample in np.stack(patches, 2).swapaxes(0, 1)])
@@ -108,11 +107,10 @@ def survey(
 
 
 def estimate(
-    image: Any, axes: str | None, region: Region | None = None, mask: np.ndarray | None = None
+    image: ImageArray, region: Region | None = None, mask: np.ndarray | None = None
 ) -> Job[Noise]:
-    axes = resolve_axes(image, axes)
-    channel_axis = axes.index("C") if "C" in axes else None
-    channels = yield from survey(image, axes, channel_axis, choose_device(), region, mask)
+    axis = channel_axis(image.shape, image.axes)
+    channels = yield from survey(image, axis, choose_device(), region, mask)
     rows = [
         (r.sigma, r.gain, r.variance - r.gain * r.level, r.correlation)
         for channel in channels

@@ -1,11 +1,10 @@
 """Which other planes of a stack go with each plane."""
 
-from typing import Any
-
 import numpy as np
 
 from napari_prdenoise.arrays.axes import colour_planes
 from napari_prdenoise.arrays.regions import Region
+from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.models.networks.stack import OFFSETS
 
 REACH, WINDOW = max(OFFSETS), 1 + len(OFFSETS)
@@ -28,7 +27,7 @@ def indices(part: slice, length: int) -> np.ndarray:
     return np.where(found < length, found, -1)
 
 
-def gather(own: np.ndarray, image: Any, region: Region, axes: str, axis: int) -> np.ndarray:
+def gather(own: np.ndarray, image: ImageArray, region: Region, axis: int) -> np.ndarray:
     """Follows each of a region's float planes with its neighbours, which are NaN where missing.
 
     `own` is laid out as `colour_planes` gives it. The result is (..., WINDOW, Y, X).
@@ -36,8 +35,8 @@ def gather(own: np.ndarray, image: Any, region: Region, axes: str, axis: int) ->
     planes = np.empty((*own.shape[:-2], WINDOW, *own.shape[-2:]), own.dtype)
     planes[..., 0, :, :] = own
     span = needed(region[axis], image.shape[axis])
-    stack = colour_planes(np.asarray(image[(*region[:axis], span, *region[axis + 1 :])]), axes)
-    place = sum(letter not in "YXS" for letter in axes[:axis])
+    stack = colour_planes(image.read((*region[:axis], span, *region[axis + 1 :])), image.axes)
+    place = sum(letter not in "YXS" for letter in image.axes[:axis])
     stack, targets = (np.moveaxis(x, place, 0) for x in (stack, planes))
     for (slot, i), source in np.ndenumerate(indices(region[axis], image.shape[axis])):
         target = targets[i, ..., 1 + slot, :, :]

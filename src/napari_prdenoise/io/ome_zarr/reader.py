@@ -9,9 +9,10 @@ import dask.array as da
 import numpy as np
 import zarr
 
-from napari_prdenoise.arrays.axes import UNKNOWN, resolve_axes
+from napari_prdenoise.arrays.axes import UNKNOWN
+from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.io import units
-from napari_prdenoise.io.metadata import PROVENANCE_KEY, Header, Image, Step, in_file_order
+from napari_prdenoise.io.metadata import PROVENANCE_KEY, FileImage, Header, Step, in_file_order
 from napari_prdenoise.io.ome_zarr.layout import AXIS_TYPES, ome_attributes, ome_order
 
 
@@ -42,7 +43,7 @@ def _axes(entries: Sequence[dict[str, Any]]) -> str:
     )
 
 
-def _read_image(group: zarr.Group) -> Image:
+def _read_image(group: zarr.Group) -> FileImage:
     ome = ome_attributes(group)
     pyramid = ome["multiscales"][0]
     data: Any = group[pyramid["datasets"][0]["path"]]
@@ -80,31 +81,37 @@ def _read_image(group: zarr.Group) -> Image:
         provenance=ours.get("provenance", {}),
         native={"zarr": native},
     )
-    return Image(data, header)
+    return FileImage(data, header)
 
 
-def stored_images(path: Path) -> list[Image]:
+def _stored_images(path: Path) -> list[FileImage]:
     """With their axes in the store's order."""
     root = zarr.open(path.resolve(), mode="r")
     if isinstance(root, zarr.Array):
-        return [Image(root, Header(root.shape, root.dtype, resolve_axes(root, None)))]
+        return [FileImage(root, Header(root.shape, root.dtype, ImageArray.of(root).axes))]
     images = [_read_image(group) for group in _image_groups(root)]
     if not images:
         raise ValueError("it holds no OME-Zarr image")
     return images
 
 
-def _as_given(image: Image) -> Image:
+def stored_zarr_header(path: Path) -> Header:
+    """The first image's header, with its axes in the store's order."""
+    return _stored_images(path)[0].header
+
+
+def _as_given(image: FileImage) -> FileImage:
     """An image of ours goes back to the order, and the RGB samples, that it had."""
-    data, header = image
+    data: Any = image.data
+    header = image.header
     if axes := header.native.get("zarr", {}).get("given_axes"):
         data = da.from_array(data, data.chunks).transpose(np.argsort(ome_order(axes)).tolist())
         header = replace(header, shape=data.shape, axes=axes)
     return in_file_order(data, header)
 
 
-def read_omezarr(path: Path) -> list[Image]:
-    return [_as_given(image) for image in stored_images(path)]
+def read_omezarr(path: Path) -> list[FileImage]:
+    return [_as_given(image) for image in _stored_images(path)]
 
 
 def read_levels(path: Path) -> list[da.Array]:

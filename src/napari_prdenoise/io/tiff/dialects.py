@@ -154,11 +154,6 @@ def imagej_options(header: Header) -> Fields:
     return {"metadata": info, "resolution": _resolution(header, unit), "extratags": tags}
 
 
-def has_calibration_function(header: Header) -> bool:
-    """Whether ImageJ shows other values than are stored. It does that for integers only."""
-    return header.dtype.kind == "u" and "cf" in header.native.get("imagej", {})
-
-
 def ome_options(header: Header) -> Fields:
     info: Fields = {"axes": name_axes(header.axes), "Description": _record(header)}
     for letter, key in OME_STEPS.items():

@@ -10,7 +10,7 @@ import tifffile
 import zarr
 
 from napari_prdenoise.arrays.axes import guess_axes
-from napari_prdenoise.io.metadata import Header, Image, file_order
+from napari_prdenoise.io.metadata import FileImage, Header, file_order
 from napari_prdenoise.io.palettes import apply_palette, is_display_table
 from napari_prdenoise.io.tiff.dialects import read_fields
 
@@ -96,7 +96,7 @@ def _ends_properly(tiff: tifffile.TiffFile) -> bool:
     return tiff.filehandle.read(tiff.tiff.offsetsize) == bytes(tiff.tiff.offsetsize)
 
 
-def _read_series(path: Path, tiff: tifffile.TiffFile, index: int) -> Image:
+def _read_series(path: Path, tiff: tifffile.TiffFile, index: int) -> FileImage:
     series = tiff.series[index]
     _check_complete(path, tiff, series)
     axes, fields = _stored_axes(tiff, index), read_fields(tiff, index)
@@ -117,10 +117,10 @@ def _read_series(path: Path, tiff: tifffile.TiffFile, index: int) -> Image:
             axes += "S" * (data.ndim - len(axes))
     if table is not None and len(table) == 256:
         fields.setdefault("native", {}).setdefault("imagej", {}).setdefault("LUTs", [table.T])
-    return Image(data, Header(data.shape, data.dtype, axes, **fields))
+    return FileImage(data, Header(data.shape, data.dtype, axes, **fields))
 
 
-def stored_header(path: Path) -> Header:
+def stored_tiff_header(path: Path) -> Header:
     with tifffile.TiffFile(path) as tiff:
         series = tiff.series[0]
         return Header(series.shape, series.dtype, _stored_axes(tiff, 0), **read_fields(tiff, 0))
@@ -133,7 +133,7 @@ def linked_files(path: Path) -> set[Path]:
     return {(path.parent / link.get("FileName", path.name)).resolve() for link in links}
 
 
-def read_tiff(path: Path) -> list[Image]:
+def read_tiff(path: Path) -> list[FileImage]:
     with tifffile.TiffFile(path) as tiff:
         if not _ends_properly(tiff):
             raise OSError("it ends before its last plane")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from napari_prdenoise.training.finetune.patches import Patch, spread
+from napari_prdenoise.training.finetune.patches import Patch, evenly_spaced
 from napari_prdenoise.training.pretrain.synthesis.planes import Pair
 
 HELD_OUT = 0.2
@@ -40,7 +40,7 @@ def hold_out(patches: list[Patch]) -> tuple[list[Patch], list[Patch]]:
         rest, strip = ((slice(None),) * axis + (part,) for part in parts)
         return patch[rest], patch[strip]
 
-    judges = spread(patches, VALIDATION_PATCHES)
+    judges = evenly_spaced(patches, VALIDATION_PATCHES)
 
     def structure(edge: int) -> float:
         """Of the poorer part, so that neither is left empty."""

@@ -6,19 +6,19 @@ import threading
 from dataclasses import dataclass, replace
 from numbers import Real
 from time import perf_counter
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_prdenoise.arrays.pairs import Pair
+from napari_prdenoise.arrays.pairs import ImagePair
 from napari_prdenoise.inference.backends.devices import TURN, Device, choose_device
 from napari_prdenoise.inference.treatment import Treatment
-from napari_prdenoise.jobs import Job, Progress, holding
-from napari_prdenoise.models.catalogue import free_path
+from napari_prdenoise.jobs import Job, holding
 from napari_prdenoise.models.model import TUNING, Model, Variant, load_model
+from napari_prdenoise.settings import Settings
 from napari_prdenoise.training.finetune.crops import crop_batches, hold_out
 from napari_prdenoise.training.finetune.patches import Patch
-from napari_prdenoise.training.finetune.selection import gather
+from napari_prdenoise.training.finetune.results import TuningProgress, TuningResult
+from napari_prdenoise.training.finetune.selection import select_patches
 from napari_prdenoise.training.loop import Clock, fit
 from napari_prdenoise.training.optimiser import Optimiser
 
@@ -29,16 +29,8 @@ BATCH_PIXELS = {"cpu": 33_000, "cuda": 260_000, "mps": 66_000}
 PATCHES_PER_SECOND, FEWEST_PATCHES, MOST_PATCHES = 1.2, 8, 128
 
 
-class Point(NamedTuple):
-    """One step, for plotting. `psnr` is the held-out score, on the steps that measure it."""
-
-    seconds: float
-    loss: float
-    psnr: float | None
-
-
 @dataclass(frozen=True)
-class Outcome:
+class HeldOutScores:
     """Held-out PSNR in dB, and what was done to the pairs."""
 
     noisy: float
@@ -73,33 +65,30 @@ def _psnr(strips: list[Patch], variant: Variant | None, device: Device) -> float
 
 
 def tune(
-    pairs: dict[str, Pair],
-    model: Any = "fusion",
-    *,
-    context: str | int | None = "auto",
-    seconds: float = 30,
-    device: str = "auto",
+    pairs: dict[str, ImagePair],
+    settings: Settings,
+    seconds: float,
     stop: threading.Event | None = None,
-) -> Job[tuple[Model, Outcome]]:
+) -> Job[TuningResult]:
     """Each pair is a noisy image and its reference. Setting `stop` ends with the best so far."""
     if not (isinstance(seconds, Real) and 0 < seconds < math.inf):
         raise ValueError(f"The time must be a positive number of seconds, not {seconds!r}.")
-    target = choose_device(device)
-    job = _tune(pairs, load_model(model), context, seconds, target, stop)
+    target = choose_device(settings.device)
+    job = _tune(pairs, load_model(settings.model), settings.context, seconds, target, stop)
     return (yield from holding(TURN, job) if target.where.type == "mps" else job)
 
 
 def _tune(
-    pairs: dict[str, Pair],
+    pairs: dict[str, ImagePair],
     model: Model,
     context: str | int | None,
     seconds: float,
     target: Device,
     stop: threading.Event | None,
-) -> Job[tuple[Model, Outcome]]:
+) -> Job[TuningResult]:
     started = perf_counter()
     count = int(np.clip(PATCHES_PER_SECOND * seconds, FEWEST_PATCHES, MOST_PATCHES))
-    base, patches, notes = yield from gather(pairs, model, context, count, target)
+    base, patches, notes = yield from select_patches(pairs, model, context, count, target)
     training, strips = hold_out(patches)
     base_psnr = _psnr(strips, base, target)
     best, tuned_psnr = base, -math.inf
@@ -109,7 +98,7 @@ def _tune(
     batches = crop_batches(training, BATCH_PIXELS[target.where.type], target.where)
     begun = perf_counter()
     clock = Clock(max(seconds - (begun - started), seconds / 2), WARM_UP_STEPS)
-    yield Progress(0, 1, "", Point(0, math.nan, base_psnr))
+    yield TuningProgress(0, 1, seconds=0, loss=math.nan, psnr=base_psnr)
     validated = 0
     for loss in fit(optimiser, batches.__next__, clock):
         clock.seconds = perf_counter() - begun  # Validation comes out of the user's time too.
@@ -120,27 +109,22 @@ def _tune(
             psnr = _psnr(strips, candidate, target)
             if psnr > tuned_psnr:
                 best, tuned_psnr = candidate, psnr
-        yield Progress(clock.fraction, 1, "Fine-tuning…", Point(clock.seconds, loss, psnr))
+        yield TuningProgress(
+            clock.fraction, 1, "Fine-tuning…", seconds=clock.seconds, loss=loss, psnr=psnr
+        )
         if stopping:
             break
 
-    outcome = Outcome(_psnr(strips, None, target), base_psnr, tuned_psnr, notes)
+    scores = HeldOutScores(_psnr(strips, None, target), base_psnr, tuned_psnr, notes)
     provenance = {
         "recipe": TUNING,
         "data": {"pairs": len(pairs)},
         "training_seconds": round(clock.seconds, 1),
         "device": str(target),
         "steps": clock.steps,
-        "validation_psnr": {"noisy": outcome.noisy, "base": outcome.base, "tuned": outcome.tuned},
+        "validation_psnr": {"noisy": scores.noisy, "base": scores.base, "tuned": scores.tuned},
         "started_from": base.provenance,
     }
-    if not outcome.improved:
-        return model, outcome
-    return Model(f"{model.name} tuned", (replace(best, provenance=provenance),)), outcome
-
-
-def keep(model: Model, name: str) -> Model:
-    """Save a model among the user's, never over another, and return it under the name it got."""
-    path = free_path(name)
-    model.save(path)
-    return Model(path.stem, model.variants)
+    if scores.improved:
+        model = Model(f"{model.name} tuned", (replace(best, provenance=provenance),))
+    return TuningResult(replace(model, report=str(scores)), scores.improved)

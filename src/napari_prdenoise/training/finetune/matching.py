@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from napari_prdenoise.arrays import regions
-from napari_prdenoise.arrays.invalid import find_held
-from napari_prdenoise.arrays.pairs import Pair
+from napari_prdenoise.arrays.axes import channel_axis
+from napari_prdenoise.arrays.invalid import find_invalid
+from napari_prdenoise.arrays.pairs import ImagePair
 from napari_prdenoise.arrays.regions import Region
-from napari_prdenoise.arrays.wrapper import read_planes
 from napari_prdenoise.inference.series import neighbours
 from napari_prdenoise.jobs import Job, Progress
 from napari_prdenoise.training.finetune import registration
-from napari_prdenoise.training.finetune.patches import Patch, spread
+from napari_prdenoise.training.finetune.patches import Patch, evenly_spaced
 
 SIDE, SMALLEST_SIDE = 512, 48
 # Of the noise variance in a pair, the reference may hold this much: about 1.5 times the RMS.
@@ -21,11 +21,11 @@ NOISIER = 0.69
 MOST_WARP, MOST_BLUR = 0.15, 0.4
 
 
-class Misfit(ValueError):
+class HarmfulPairError(ValueError):
     """A true pair that would do harm. Among others, it is left out rather than refused."""
 
 
-def _regions(pair: Pair, count: int) -> list[Region]:
+def _regions(pair: ImagePair, count: int) -> list[Region]:
     """Patches that do not overlap. Each channel has its share of them."""
     shape, axes = regions.shape_of(pair.region), pair.axes
     steps = [
@@ -35,31 +35,32 @@ def _regions(pair: Pair, count: int) -> list[Region]:
     pieces = list(regions.split(pair.region, steps))
     if pair.mask is not None:
         pieces = [piece for piece in pieces if _mask(pair, piece).any()]
-    return spread(sorted(pieces, key=lambda piece: _channel(piece, axes)), count)
+    return evenly_spaced(sorted(pieces, key=lambda piece: _channel(pair, piece)), count)
 
 
-def _channel(region: Region, axes: str) -> int:
-    return region[axes.index("C")].start if "C" in axes else 0
+def _channel(pair: ImagePair, region: Region) -> int:
+    axis = channel_axis(pair.first.shape, pair.axes)
+    return 0 if axis is None else region[axis].start
 
 
-def _mask(pair: Pair, region: Region) -> np.ndarray:
+def _mask(pair: ImagePair, region: Region) -> np.ndarray:
     assert pair.mask is not None
     inner = regions.within(region, pair.region)
     return pair.mask[inner[pair.axes.index("Y")], inner[pair.axes.index("X")]]
 
 
-def _read(pair: Pair, region: Region, context: int | None) -> tuple[Patch, np.ndarray]:
+def _read(pair: ImagePair, region: Region, context: int | None) -> tuple[Patch, np.ndarray]:
     """A patch whose halves each span about 1, and what they were divided by."""
     halves: list[np.ndarray] = []
     spans = []
     for image, axis in ((pair.first, context), (pair.second, None)):
-        planes = read_planes(image, region, pair.axes)
+        planes = image.read_planes(region)
         # The network never sees a noisy image's flat patches, but a reference's are good targets.
-        planes[find_held(planes, flat_patches=not halves)] = np.nan
+        planes[find_invalid(planes, flat_patches=not halves)] = np.nan
         stack = planes[None]
         if axis is not None:
             own = np.array(planes, ndmin=len(pair.axes.replace("S", "")) + 1)
-            stack = neighbours.gather(own, image, region, pair.axes, axis)
+            stack = neighbours.gather(own, image, region, axis)
             stack = stack.reshape(stack.shape[-4:]).swapaxes(0, 1)
         stack -= np.fmin.reduce(planes, axis=None)
         spans.append(np.nan_to_num(np.fmax.reduce(stack[0], axis=None)) or 1)
@@ -69,9 +70,9 @@ def _read(pair: Pair, region: Region, context: int | None) -> tuple[Patch, np.nd
 
 def _shares_noise(patch: Patch) -> bool:
     """Whether the reference was made from neighbouring planes, which a network would then copy."""
-    own = registration.band(patch.noisy - patch.clean, 0, 1)
-    for plane in patch.around[np.isfinite(patch.around).any((1, 2, 3))]:
-        other = registration.band(plane - patch.clean, 0, 1)
+    own = registration.band_pass(patch.noisy - patch.clean, 0, 1)
+    for plane in patch.neighbours[np.isfinite(patch.neighbours).any((1, 2, 3))]:
+        other = registration.band_pass(plane - patch.clean, 0, 1)
         if other.var() < 0.7 * own.var() or np.mean(own * other) < -0.06 * own.var():
             return True
     return False
@@ -80,9 +81,9 @@ def _shares_noise(patch: Patch) -> bool:
 def _check_noise(patches: list[Patch], name: str) -> None:
     """The scene adds the same variance to both halves, so any difference is their noise's."""
     noisy = clean = difference = 0.0
-    for patch in spread(patches, 4):
+    for patch in evenly_spaced(patches, 4):
         gaps = (patch.noisy + patch.clean) * 0
-        a, b = (registration.band(half + gaps, 0, 2) for half in (patch.noisy, patch.clean))
+        a, b = (registration.band_pass(half + gaps, 0, 2) for half in (patch.noisy, patch.clean))
         noisy, clean, difference = noisy + a.var(), clean + b.var(), difference + (a - b).var()
     if difference <= 1e-7 * noisy:
         raise ValueError(
@@ -94,11 +95,15 @@ def _check_noise(patches: list[Patch], name: str) -> None:
 
 def _check_geometry(patches: list[Patch], name: str) -> None:
     """A model would learn to blur in order to match such a reference, and score well for it."""
-    warp, blur = np.median([registration.misfit(p.noisy, p.clean) for p in spread(patches, 3)], 0)
+    warp, blur = np.median(
+        [registration.warp_and_blur(p.noisy, p.clean) for p in evenly_spaced(patches, 3)], 0
+    )
     if warp > MOST_WARP:
-        raise Misfit(f"{name}: the reference is rotated, scaled or warped. Register it first.")
+        raise HarmfulPairError(
+            f"{name}: the reference is rotated, scaled or warped. Register it first."
+        )
     if blur > MOST_BLUR:
-        raise Misfit(f"{name}: the reference is blurred. Use one with the same focus.")
+        raise HarmfulPairError(f"{name}: the reference is blurred. Use one with the same focus.")
 
 
 def _describe(name: str, shift: np.ndarray, gain: float) -> str:
@@ -107,8 +112,8 @@ def _describe(name: str, shift: np.ndarray, gain: float) -> str:
     return f"{name}: the reference was {place}. It was scaled by {gain:.3g} and matched in offset."
 
 
-def prepare(
-    pair: Pair, name: str, count: int, context: int | None = None
+def match_pair(
+    pair: ImagePair, name: str, count: int, context: int | None = None
 ) -> Job[tuple[list[Patch], str]]:
     """Up to `count` matched patches, and a sentence on what was done to the reference.
 
@@ -134,7 +139,7 @@ def prepare(
     # Empty patches tell nothing, so they go by the others.
     usual, terms = np.median(found, axis=0), []
     for i, (patch, shift, span) in enumerate(zip(patches, shifts, spans, strict=True)):
-        clean = registration.move(patch.clean, usual if shift is None else shift)
+        clean = registration.translate(patch.clean, usual if shift is None else shift)
         if pair.mask is not None:
             clean = np.where(_mask(pair, places[i]), clean, np.nan)
         patches[i] = replace(patch, clean=clean)
@@ -142,7 +147,7 @@ def prepare(
         terms[-1] *= span[1] / spans[0][1]
         yield Progress(1, 1)
 
-    channels, matched, gains = np.array([_channel(p, pair.axes) for p in places]), [], []
+    channels, matched, gains = np.array([_channel(pair, p) for p in places]), [], []
     for patch, shift, span, own, channel in zip(
         patches, shifts, spans, terms, channels, strict=True
     ):
@@ -157,7 +162,7 @@ def prepare(
         clean = patch.clean * (gain * span[1] / span[0]).astype(np.float32)[:, None, None]
         noise = np.ma.masked_invalid(patch.noisy - clean)
         if noise.count():
-            clean += noise.mean((1, 2)).filled(0)[:, None, None]
+            clean += noise.mean((1, 2))._filled(0)[:, None, None]
             matched.append(replace(patch, clean=clean))
             gains.append(gain.mean())
     if not matched:
@@ -165,7 +170,7 @@ def prepare(
     _check_noise(matched, name)
     _check_geometry(matched, name)
     note = _describe(name, usual, float(np.median(gains)))
-    if context is not None and np.mean(list(map(_shares_noise, spread(matched, 5)))) > 0.3:
-        matched = [replace(patch, around=patch.around[:0]) for patch in matched]
+    if context is not None and np.mean(list(map(_shares_noise, evenly_spaced(matched, 5)))) > 0.3:
+        matched = [replace(patch, neighbours=patch.neighbours[:0]) for patch in matched]
         note += " It holds the neighbouring planes' own noise, so they were not used."
     return matched, note

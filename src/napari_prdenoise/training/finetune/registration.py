@@ -4,19 +4,21 @@ import numpy as np
 from scipy import fft, ndimage, signal
 from skimage.registration import phase_cross_correlation
 
+from napari_prdenoise.arrays.binning import bin_sums
+
 BIN = 8
 # Smaller shifts are within the error of measuring them, and not worth interpolating for.
 LEAST_FRACTION = 0.15
 
 
-def filled(patch: np.ndarray) -> np.ndarray:
+def _filled(patch: np.ndarray) -> np.ndarray:
     """Missing pixels take the mean of the rest."""
     missing = np.isnan(patch)
     return np.where(missing, 0 if missing.all() else np.nanmean(patch), patch)
 
 
-def band(patch: np.ndarray, fine: float, coarse: float) -> np.ndarray:
-    plane = filled(patch.mean(0))
+def band_pass(patch: np.ndarray, fine: float, coarse: float) -> np.ndarray:
+    plane = _filled(patch.mean(0))
     return ndimage.gaussian_filter(plane, fine) - ndimage.uniform_filter(
         plane, int(3.5 * coarse) | 1
     )
@@ -43,7 +45,7 @@ def _peak(a: np.ndarray, b: np.ndarray, steps: int) -> np.ndarray:
 
 def find_shift(noisy: np.ndarray, clean: np.ndarray) -> np.ndarray | None:
     """How far to move `clean` down and right, or None if the two show nothing in common."""
-    a, b = band(noisy, 1.2, 6), band(clean, 1.2, 6)
+    a, b = band_pass(noisy, 1.2, 6), band_pass(clean, 1.2, 6)
     if not (a.any() and b.any()):
         return None
     whole = _peak(a, b, 1).astype(int)
@@ -57,7 +59,7 @@ def find_shift(noisy: np.ndarray, clean: np.ndarray) -> np.ndarray | None:
     return whole + fraction * (np.abs(fraction) > LEAST_FRACTION)
 
 
-def move(clean: np.ndarray, shift: np.ndarray) -> np.ndarray:
+def translate(clean: np.ndarray, shift: np.ndarray) -> np.ndarray:
     """Lanczos interpolation for the fraction. What moves in from outside is missing."""
     whole = np.round(shift).astype(int)
     moved = np.full_like(clean, np.nan)
@@ -78,21 +80,16 @@ def gain_terms(noisy: np.ndarray, clean: np.ndarray) -> np.ndarray:
     Noise in the reference would drag a least-squares gain down. So each image is correlated with
     the reference's neighbouring bins, which share its scene and not its noise.
     """
-    height, width = (size // BIN for size in noisy.shape[1:])
-    both = np.stack([noisy, clean])[..., : height * BIN, : width * BIN]
+    both = np.stack([noisy, clean])
     present = np.isfinite(both).all(0)
-
-    def binned(x: np.ndarray) -> np.ndarray:
-        return x.reshape(*x.shape[:-2], height, BIN, width, BIN).sum((-3, -1), dtype=float)
-
-    counts, sums = binned(present), binned(np.where(present, both, 0))
+    counts, sums = bin_sums(present, BIN), bin_sums(np.where(present, both, 0), BIN)
     means = sums.sum((2, 3), keepdims=True) / np.maximum(counts.sum((1, 2), keepdims=True), 1)
     bins = sums - means * counts
     neighbours = ndimage.correlate(bins[1], [[[0, 1, 0], [1, 0, 1], [0, 1, 0]]], mode="constant")
     return (bins * neighbours).sum((2, 3))
 
 
-def misfit(noisy: np.ndarray, clean: np.ndarray) -> tuple[float, float]:
+def warp_and_blur(noisy: np.ndarray, clean: np.ndarray) -> tuple[float, float]:
     """How much of a matched pair's difference a warp, and a blur, of the reference would explain.
 
     The first is a share of the variance, and the second a correlation. Noise in the reference

@@ -2,28 +2,29 @@
 
 from dataclasses import replace
 
-from napari_prdenoise.arrays.axes import context_axis, is_rgb
-from napari_prdenoise.arrays.pairs import Pair
+from napari_prdenoise.arrays.axes import context_axis
+from napari_prdenoise.arrays.pairs import ImagePair
+from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.inference.backends.devices import Device
 from napari_prdenoise.inference.noise.estimate import survey
 from napari_prdenoise.inference.planning import choose_variants
 from napari_prdenoise.inference.treatment import Treatment
 from napari_prdenoise.jobs import Job, part_of
 from napari_prdenoise.models.model import Model, Variant
-from napari_prdenoise.training.finetune.matching import Misfit, prepare
-from napari_prdenoise.training.finetune.patches import Patch, spread
+from napari_prdenoise.training.finetune.matching import HarmfulPairError, match_pair
+from napari_prdenoise.training.finetune.patches import Patch, evenly_spaced
 
 # The noise is measured on this many of a patch's rows, to leave the time for training.
 MEASURED_ROWS = 96
 
 
-def _variants(model: Model, pairs: list[Pair], context: str | int | None) -> list[Variant]:
+def _variants(model: Model, pairs: list[ImagePair], context: str | int | None) -> list[Variant]:
     """What most of the pairs call for; colour only if all of them allow it."""
-    if not all(is_rgb(pair.first, pair.axes) for pair in pairs):
+    if not all(pair.first.is_rgb for pair in pairs):
         if model.variant(1) is None:
             raise ValueError(f"'{model.name}' is a colour model, but not every pair is RGB.")
         model = replace(model, variants=tuple(v for v in model.variants if v.channels == 1))
-    chosen = [choose_variants(model, p.first, p.axes, context)[0] for p in spread(pairs, 5)]
+    chosen = [choose_variants(model, p.first, context)[0] for p in evenly_spaced(pairs, 5)]
     return max(chosen, key=chosen.count)
 
 
@@ -34,7 +35,7 @@ def _stabilise(
     readings = []
     for patch in patches:
         middle = patch.noisy[:, max(patch.noisy.shape[1] - MEASURED_ROWS, 0) // 2 :]
-        job = survey(middle[:, :MEASURED_ROWS], "SYX", None, device)
+        job = survey(ImageArray(middle[:, :MEASURED_ROWS], "SYX"), None, device)
         readings += yield from part_of(job, 0, 0, 1, "Measuring the noise…")
     votes = [Treatment.fitted(variants, row).variant for row in readings]
     variant = max(votes, key=votes.count)
@@ -45,21 +46,23 @@ def _stabilise(
     ]
 
 
-def gather(
-    pairs: dict[str, Pair], model: Model, context: str | int | None, count: int, device: Device
+def select_patches(
+    pairs: dict[str, ImagePair], model: Model, context: str | int | None, count: int, device: Device
 ) -> Job[tuple[Variant, list[Patch], list[str]]]:
     """The variant, about `count` patches, and notes on what was done to the pairs."""
     variants = _variants(model, list(pairs.values()), context)
     variant, channels = variants[0], variants[0].channels
     patches: list[Patch] = []
-    names, notes = spread(list(pairs), count), []
+    names, notes = evenly_spaced(list(pairs), count), []
     for name in names:
         pair = pairs[name]
         axis = context_axis(pair.first.shape, pair.axes, context)
-        job = prepare(pair, name, count // len(names), axis if variant.network.neighbours else None)
+        job = match_pair(
+            pair, name, count // len(names), axis if variant.network.neighbours else None
+        )
         try:
             found, note = yield from part_of(job, 0, 0, 1, f"Matching {name}…")
-        except Misfit as error:
+        except HarmfulPairError as error:
             if name == names[-1] and not patches:
                 raise
             found, note = [], f"{error} The pair was left out."

@@ -1,4 +1,4 @@
-"""Named recipes: a network's sizes, and what it trains on."""
+"""NamedImage recipes: a network's sizes, and what it trains on."""
 
 from dataclasses import dataclass, replace
 from typing import Any

@@ -4,12 +4,13 @@ import atexit
 import threading
 import traceback
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from napari.qt.threading import FunctionWorker
 from qtpy.QtCore import QCoreApplication, QObject, QThreadPool, Signal
 
-from napari_prdenoise.jobs import Job, Progress, drain
+from napari_prdenoise.jobs import Job, Progress, T, drain
 
 # On Windows, torch cannot load once Qt has loaded an old C++ runtime: pytorch/pytorch#166628.
 DLL_FAILED = 1114
@@ -51,6 +52,7 @@ class Background(QObject):
         """The job is abandoned if `owner` is destroyed, as when its window is closed."""
         super().__init__()
         self._cancel: threading.Event | None = None
+        self._then: Callable[[Any], object] | None = None
         self._reported.connect(self._deliver)
         owner.destroyed.connect(self._abandon)
         if app := QCoreApplication.instance():
@@ -60,8 +62,10 @@ class Background(QObject):
     def busy(self) -> bool:
         return self._cancel is not None
 
-    def start(self, job: Job[Any]) -> None:
+    def start(self, job: Job[T], then: Callable[[T], object]) -> None:
+        """Run a job, and hand its result to `then` in the interface's thread."""
         self.cancel()
+        self._then = then
         self._cancel = cancel = threading.Event()
         _cancel_flags.add(cancel)
         # The worker outlives its job, so it must not be what holds the job's arrays.
@@ -77,7 +81,7 @@ class Background(QObject):
     def _abandon(self) -> None:
         if self._cancel is not None:
             self._cancel.set()
-            self._cancel = None
+            self._cancel = self._then = None
 
     def _run(self, job: Job[Any], cancel: threading.Event) -> None:
         def report(step: Progress) -> None:
@@ -98,6 +102,9 @@ class Background(QObject):
     def _deliver(self, cancel: threading.Event, signal: str, value: Any) -> None:
         if cancel is not self._cancel:
             return
+        then = self._then if signal == "succeeded" else None
         if signal != "progressed":
             self.cancel()
+        if then is not None:
+            then(value)
         getattr(self, signal).emit(value)

@@ -1,6 +1,5 @@
 """What the three widgets have in common."""
 
-from collections.abc import Callable
 from typing import Any
 
 import napari
@@ -8,8 +7,10 @@ from magicgui.widgets import Container
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDockWidget
 
+from napari_prdenoise.training.finetune.results import TuningResult
 from napari_prdenoise.widgets.common.helper_layers import image_layers
 from napari_prdenoise.widgets.common.opengl import guard_against_mesa_crash
+from napari_prdenoise.widgets.common.subscriptions import Subscriptions
 
 
 def unwrap(viewer: Any) -> napari.Viewer:
@@ -24,7 +25,7 @@ class Dock(Container):
         super().__init__(labels=False)
         guard_against_mesa_crash()
         self._viewer = unwrap(viewer)
-        self._connections: list[tuple[Any, Callable[..., Any]]] = []
+        self._subscriptions = Subscriptions()
         self.native_parent_changed.connect(self._parent_changed)
 
     def offer_model(self, name: str | None) -> None:
@@ -36,14 +37,9 @@ class Dock(Container):
     def _reference_choices(self, _: Any = None) -> list[tuple[str, Any]]:
         return [("None", False), *self._image_choices()]
 
-    def _follow(self, event: Any, callback: Callable[..., Any]) -> None:
-        event.connect(callback)
-        self._connections.append((event, callback))
-
     def _parent_changed(self) -> None:
         docked = self.native.parent() is not None
-        for event, callback in self._connections:
-            (event.connect if docked else event.disconnect)(callback)
+        self._subscriptions.set_active(docked)
         if not docked:
             self._stop()
         elif isinstance(frame := self.native.parent(), QDockWidget):
@@ -74,3 +70,10 @@ def offer_model(viewer: napari.Viewer, name: str | None) -> None:
     """Tell each of our docks that the saved models have changed, and which one is new."""
     for dock in _docks(viewer):
         dock.offer_model(name)
+
+
+def announce_model(viewer: napari.Viewer, tuned: TuningResult) -> str:
+    """Offer a tuned model in every dock if it was saved. Gives a sentence if saving failed."""
+    if tuned.improved and not tuned.save_error:
+        offer_model(viewer, tuned.model.name)
+    return f"The model could not be saved: {tuned.save_error}" if tuned.save_error else ""

@@ -1,6 +1,7 @@
 """Shows a background job."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from magicgui.widgets import Container, ProgressBar, PushButton
 from napari.utils.notifications import show_error
@@ -35,6 +36,10 @@ class JobBar(Container):
         if self.job.busy:
             self.job.cancel()
             self.status.value = "Cancelled."
+
+    def show_saved(self, path: Path) -> None:
+        """Say that a file was written."""
+        self.status.value = f"Saved {path}"
 
     def show_failure(self, error: Exception) -> None:
         expected = isinstance(error, ValueError | OSError)

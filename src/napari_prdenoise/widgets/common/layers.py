@@ -1,5 +1,6 @@
 """What is read from a layer, and what is handed on to the layers derived from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,18 +9,18 @@ import napari
 import numpy as np
 from napari.layers import Image
 
-from napari_prdenoise.arrays.axes import UNKNOWN, as_array, guess_axes, resolve_axes
+from napari_prdenoise.arrays.axes import UNKNOWN, axes_from_names, guess_axes
+from napari_prdenoise.arrays.wrapper import ImageArray, Sliceable, as_sliceable
 from napari_prdenoise.io import units
 from napari_prdenoise.io.formats import DAMAGE, header_as_stored
 from napari_prdenoise.io.metadata import Header, Step
 from napari_prdenoise.widgets.common.helper_layers import image_layers
 
 RECORD_KEY = "prdenoise"
-LETTERS = {"t": "T", "time": "T", "z": "Z", "c": "C", "ch": "C", "channel": "C", "y": "Y", "x": "X"}
 
 
-def levels(layer: Image) -> list[Any]:
-    return [as_array(level) for level in (layer.data if layer.multiscale else [layer.data])]
+def levels(layer: Image) -> list[Sliceable]:
+    return [as_sliceable(level) for level in (layer.data if layer.multiscale else [layer.data])]
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Source:
     """A layer as it was when a job started, so that the job never touches the layer itself."""
 
     name: str
-    data: Any
+    data: Sliceable
     rgb: bool
     multiscale: bool
     labels: tuple[str, ...]
@@ -67,7 +68,7 @@ class Source:
         return Header(shape, header.dtype, guess_axes(shape), steps=steps)
 
     def _labelled_axes(self) -> str:
-        axes = "".join(LETTERS.get(label.lower(), UNKNOWN) for label in self.labels)
+        axes = axes_from_names(self.labels)
         if "Y" not in axes or "X" not in axes:
             guess = "YX" if self.rgb else guess_axes(self.data.shape).lstrip(UNKNOWN)
             axes = axes[: -len(guess)] + guess
@@ -79,7 +80,7 @@ class Source:
         shape, filed = tuple(self.data.shape), self._file_header()
         known = [self.record.get("axes"), filed and filed.axes]
         fitting = (a for a in known if a and len(a) == len(shape) and UNKNOWN not in a)
-        axes = resolve_axes(self.data, axes or next(fitting, None) or self._labelled_axes())
+        axes = ImageArray.of(self.data, axes or next(fitting, None) or self._labelled_axes()).axes
         header = filed or Header(shape, self.data.dtype, axes)
         own = {a: step for a, step in zip(axes, self.steps, strict=False) if step != Step(1)}
         own = {a: step for a, step in own.items() if a in "TZYX"}
@@ -87,8 +88,12 @@ class Source:
         steps = own | header.steps | {a: step for a, step in own.items() if step.unit}
         return replace(header, dtype=self.data.dtype, axes=axes, steps=steps)
 
+    def wrapped(self, axes: str | None = None) -> ImageArray:
+        """The pixels, with the axes that `header` finds."""
+        return ImageArray(self.data, self.header(axes).axes)
 
-def derive(source: Image, data: list[Any], **changes: Any) -> Image:
+
+def derive(source: Image, data: Sequence[Sliceable], **changes: Any) -> Image:
     """A layer of the levels `data` that lies on `source` and looks like it."""
     multiscale = len(data) > 1
     state = source.as_layer_data_tuple()[1]

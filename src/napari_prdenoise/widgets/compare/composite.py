@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Image
 
+from napari_prdenoise.arrays.wrapper import Sliceable
 from napari_prdenoise.widgets.common.layers import levels
 
 SMALLEST_SIDE = 1024
@@ -15,11 +16,16 @@ SMALLEST_SIDE = 1024
 Combine = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
-class Combined:
+class CompositeArray:
     """`combine` of every `stride`-th pixel in Y and X, over the shape that the two share."""
 
     def __init__(
-        self, pair: tuple[Any, Any], stride: int, plane: list[int], rgb: bool, combine: Combine
+        self,
+        pair: tuple[Sliceable, Sliceable],
+        stride: int,
+        plane: list[int],
+        rgb: bool,
+        combine: Combine,
     ) -> None:
         self._pair, self._plane, self._combine = pair, plane, combine
         sizes = list(map(min, pair[0].shape, pair[1].shape))
@@ -54,7 +60,7 @@ class Combined:
 
 def combine_layers(
     first: Image, second: Image, plane: list[int], combine: Combine, *, exact: bool
-) -> list[Any]:
+) -> list[CompositeArray]:
     """The levels of a combined layer, whose screen axes are `plane`.
 
     Pyramids are made in different ways, so their difference shows edges that are in neither image.
@@ -64,7 +70,7 @@ def combine_layers(
     pairs = list(zip(a, b, strict=False))
     alike = all(np.abs(np.subtract(x.shape, y.shape)).max() <= 1 for x, y in pairs)
     if len(pairs) > 1 and alike and not exact:
-        return [Combined(pair, 1, plane, first.rgb, combine) for pair in pairs]
+        return [CompositeArray(pair, 1, plane, first.rgb, combine) for pair in pairs]
     side = max(a[0].shape[axis] for axis in plane) if len(a) + len(b) > 2 else 1
     count = 1 + max(math.ceil(math.log2(side / SMALLEST_SIDE)), 0)
-    return [Combined(pairs[0], 2**level, plane, first.rgb, combine) for level in range(count)]
+    return [CompositeArray(pairs[0], 2**level, plane, first.rgb, combine) for level in range(count)]

@@ -9,10 +9,10 @@ from scipy.ndimage import map_coordinates
 from skimage.draw import polygon2mask
 
 from napari_prdenoise.arrays.regions import Region, shape_of, size_of
-from napari_prdenoise.arrays.wrapper import read_planes
+from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.io.snapshot import write_snapshot
 from napari_prdenoise.jobs import Job, Progress
-from napari_prdenoise.metrics.report import Named, Report, assess
+from napari_prdenoise.metrics.report import NamedImage, Report, assess
 from napari_prdenoise.widgets.common.drawings import bounding_region
 from napari_prdenoise.widgets.common.layers import Source
 from napari_prdenoise.widgets.common.view_region import middle
@@ -56,7 +56,7 @@ def _profile(request: Request, region: Region, outline: np.ndarray) -> Report:
     sources = [request.noisy, *request.results, *filter(None, [request.reference])]
     report = Report([source.name for source in sources], curve_labels=("Pixel", "Intensity"))
     for i, source in enumerate(sources):
-        plane = read_planes(source.data, region, request.axes()).mean(0)
+        plane = ImageArray(source.data, request.axes()).read_planes(region).mean(0)
         report.curves[i] = map_coordinates(plane, places, order=1, cval=np.nan).tolist()
     return report
 
@@ -73,7 +73,7 @@ def measure(request: Request) -> Job[Report]:
         mask = polygon2mask([shape_of(region)[axis] for axis in request.shown], outline)
         if not mask.any():
             raise ValueError("The region holds no pixel. Draw a larger one.")
-    noisy, *results = (Named(s.name, s.data) for s in (request.noisy, *request.results))
+    noisy, *results = (NamedImage(s.name, s.data) for s in (request.noisy, *request.results))
     reference = request.reference.data if request.reference else None
     cut = request.scope == Scope.PLANE and size_of(region) > 3 * LARGEST_SIDE**2
     part = None if request.scope == Scope.STACK else middle(region, LARGEST_SIDE) if cut else region
@@ -88,9 +88,9 @@ def save_picture(request: Request, limits: list[float], path: Path) -> Job[Path]
     yield Progress(0, 1)
     if not size_of(request.plane):
         raise ValueError("Nothing of the image is in view.")
-    panes = []
+    panes, region = [], middle(request.plane, LARGEST_SIDE)
     for source in (request.noisy, request.results[0]):
-        planes = read_planes(source.data, middle(request.plane, LARGEST_SIDE), request.axes())
+        planes = ImageArray(source.data, request.axes()).read_planes(region)
         panes.append((source.name, np.moveaxis(planes, 0, -1) if len(planes) == 3 else planes[0]))
     write_snapshot(path, panes, limits, overwrite=True)
     return path

@@ -1,7 +1,6 @@
 """The metrics panel of the Compare widget."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import napari
@@ -55,9 +54,7 @@ class MetricsPanel(Container):
 
         self._timer = controls.delayed(self.native, SETTLE_MS, self._measure)
         self._export = Background(self.native)
-        self._export.succeeded.connect(self._exported)
         self._export.failed.connect(self.progress.show_failure)
-        self.progress.job.succeeded.connect(self._show)
         self.scope.changed.connect(self._scope_changed)
         self.csv_button.clicked.connect(self._export_csv)
         self.png_button.clicked.connect(self._export_png)
@@ -120,7 +117,7 @@ class MetricsPanel(Container):
             if outline is None:
                 return self._show(None, f"Draw a {tool} on a Shapes layer.")
             request = replace(request, outline=outline)
-        self.progress.job.start(jobs.measure(request))
+        self.progress.job.start(jobs.measure(request), self._show)
 
     def _show(self, report: Report | None, note: str = "") -> None:
         self.report = report
@@ -136,7 +133,7 @@ class MetricsPanel(Container):
         ):
             try:
                 write_csv(path, report.as_rows(), overwrite=True)
-                self._exported(path)
+                self.progress.show_saved(path)
             except OSError as error:
                 self.progress.show_failure(error)
 
@@ -146,7 +143,5 @@ class MetricsPanel(Container):
             noisy = self._subjects.noisy
             region = visible_region(self._viewer, noisy)
             request = replace(self._request(self._subjects), scope=Scope.PLANE, plane=region)
-            self._export.start(jobs.save_picture(request, noisy.contrast_limits, path))
-
-    def _exported(self, path: Path) -> None:
-        self.progress.status.value = f"Saved {path}"
+            job = jobs.save_picture(request, noisy.contrast_limits, path)
+            self._export.start(job, self.progress.show_saved)

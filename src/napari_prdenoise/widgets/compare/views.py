@@ -12,6 +12,7 @@ from napari.utils.key_bindings import coerce_keybinding
 
 from napari_prdenoise.widgets.common.helper_layers import add_helper, discard
 from napari_prdenoise.widgets.common.layers import derive, levels
+from napari_prdenoise.widgets.common.subscriptions import Subscriptions
 from napari_prdenoise.widgets.common.view_region import current_plane, middle, shown_axes
 from napari_prdenoise.widgets.compare.composite import combine_layers
 
@@ -23,6 +24,7 @@ DIVERGING = Colormap(["#2166ac", "#f7f7f7", "#b2182b"], name="blue-white-red")
 class View:
     def __init__(self, viewer: napari.Viewer, noisy: Image, result: Image, reference: Image | None):
         self.viewer, self.noisy, self.result, self.reference = viewer, noisy, result, reference
+        self._subscriptions = Subscriptions()
         with ExitStack() as undo:
             self._undo = undo
             self._enter()
@@ -39,9 +41,9 @@ class View:
             self._undo.callback(setattr, target, name, getattr(target, name))
             setattr(target, name, value)
 
-    def _connect(self, event: Any, callback: Callable[..., Any]) -> None:
-        event.connect(callback)
-        self._undo.callback(event.disconnect, callback)
+    def _connect(self, callback: Callable[..., object], *events: Any) -> None:
+        self._subscriptions.add(callback, *events)
+        self._undo.callback(self._subscriptions.clear)  # Before earlier changes are undone.
 
     def _add(self, layer: Layer) -> None:
         add_helper(self.viewer, layer, len(self.viewer.layers))
@@ -68,8 +70,7 @@ class View:
             for layer in layers:
                 self._set(layer, contrast_limits_range=layer.contrast_limits_range)
                 self._set(layer, **{name: getattr(layers[0], name)})
-            for layer in layers:
-                self._connect(getattr(layer.events, name), copy)
+            self._connect(copy, *(getattr(layer.events, name) for layer in layers))
 
     def _plane(self) -> list[int]:
         """The two axes that the views cut across."""
@@ -180,7 +181,7 @@ class Curtain(View):
         self._caption("Noisy | Denoised  (drag the line)")
         self.viewer.mouse_drag_callbacks.append(self._drag)
         self._undo.callback(self.viewer.mouse_drag_callbacks.remove, self._drag)
-        self._connect(self.viewer.scene.camera.events.zoom, self._draw_line)
+        self._connect(self._draw_line, self.viewer.scene.camera.events.zoom)
         self._draw_line()
 
     def move(self, position: float) -> None:

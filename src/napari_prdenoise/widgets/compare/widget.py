@@ -10,6 +10,7 @@ from napari_prdenoise.widgets.common import controls, drawings
 from napari_prdenoise.widgets.common.dock import Dock
 from napari_prdenoise.widgets.common.helper_layers import image_layers, is_helper
 from napari_prdenoise.widgets.common.layers import levels, results_of, source_id
+from napari_prdenoise.widgets.common.subscriptions import Subscriptions
 from napari_prdenoise.widgets.compare.metrics_panel import MetricsPanel, Subjects
 from napari_prdenoise.widgets.compare.views import FLIP_KEY, VIEWS, Flip, View
 
@@ -25,7 +26,7 @@ class CompareWidget(Dock):
         super().__init__(napari_viewer)
         self.active_view: View | None = None
         self._state: tuple[Subjects | None, str] = None, NO_VIEW
-        self._watched: list[tuple[Any, Any]] = []
+        self._watched = Subscriptions()
 
         self.noisy = ComboBox(label="Noisy", choices=self._image_choices)
         self.result = ComboBox(label="Result", choices=self._image_choices)
@@ -48,11 +49,9 @@ class CompareWidget(Dock):
             choice.changed.connect(self._sync_soon)
         self.result.changed.connect(self._choose_source)
         self.flip_button.clicked.connect(self._flip)
-        self._follow(self._viewer.layers.events.inserted, self._layers_changed)
-        self._follow(self._viewer.layers.events.removed, self._layers_changed)
-        dims = self._viewer.dims.events
-        for event in (dims.point, dims.order, dims.ndisplay):
-            self._follow(event, self.metrics.follow_sliders)
+        layers, dims = self._viewer.layers.events, self._viewer.dims.events
+        self._subscriptions.add(self._layers_changed, layers.inserted, layers.removed)
+        self._subscriptions.add(self.metrics.follow_sliders, dims.point, dims.order, dims.ndisplay)
         self._choose_latest()
         self._sync()
 
@@ -125,17 +124,13 @@ class CompareWidget(Dock):
 
     def _watch(self, subjects: Subjects | None) -> None:
         """Follow the pixels of the layers measured, and the drawings."""
-        for event, callback in self._watched:
-            event.disconnect(callback)
-        self._watched = []
+        self._watched.clear()
         if subjects:
             images = filter(None, [subjects.noisy, *subjects.results, subjects.reference])
-            self._watched += [(image.events.data, self.metrics.refresh) for image in images]
+            self._watched.add(self.metrics.refresh, *(image.events.data for image in images))
             for shapes in drawings.shapes_layers(self._viewer):
                 events = shapes.events.data, shapes.selected_data.events.items_changed
-                self._watched += [(event, self.metrics.follow_drawing) for event in events]
-        for event, callback in self._watched:
-            event.connect(callback)
+                self._watched.add(self.metrics.follow_drawing, *events)
 
     def _flip(self) -> None:
         if isinstance(self.active_view, Flip):

@@ -53,7 +53,6 @@ class ContextPicker(Container):
         self.extend([text_label("Use neighbouring planes along"), self.buttons])
         self.visible = False
         self.job = Background(self.native)
-        self.job.succeeded.connect(self._show)
         self.job.failed.connect(lambda _: self._show(NOTHING))
         self.buttons.changed.connect(self._pick)
 
@@ -68,7 +67,8 @@ class ContextPicker(Container):
             self._layers, self._picked = shapes, AUTO
         if (subject := (shapes, [x.axis_labels for x in layers], axes, model)) != self._subject:
             self._subject, self._usable = subject, "fusion-stack" in architectures(model)
-            self.job.start(_offer([Source.of(x) for x in layers if self._usable], axes))
+            sources = [Source.of(layer) for layer in layers if self._usable]
+            self.job.start(_offer(sources, axes), self._show)
 
     def reset_choices(self, *_: Any) -> None:
         """napari calls this as layers come and go, and the buttons would report it as a click."""

@@ -1,7 +1,7 @@
 """Shows the feature-space denoiser's maps as layers."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import napari
 import numpy as np
@@ -9,6 +9,7 @@ from magicgui.widgets import Container, Label, LineEdit, PushButton
 from napari.layers import Image
 
 from napari_prdenoise.arrays.regions import Region, size_of
+from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.jobs import Job
 from napari_prdenoise.settings import Settings
 from napari_prdenoise.widgets.common.controls import row
@@ -16,16 +17,23 @@ from napari_prdenoise.widgets.common.helper_layers import add_helper, discard
 from napari_prdenoise.widgets.common.job_bar import JobBar
 from napari_prdenoise.widgets.common.layers import Source, derive, translation_to
 from napari_prdenoise.widgets.common.view_region import middle, shown_axes, visible_region
-from napari_prdenoise.widgets.denoise.jobs import plan_view
+from napari_prdenoise.widgets.denoise.jobs import plan_layer, region_to_read
 
 SIDE, MOST = 768, 8
-# The region, the axes that were shown, the maps' numbers and the maps.
-Answer = tuple[Region, list[int], list[int], np.ndarray]
+
+
+class ViewMaps(NamedTuple):
+    """The maps of a region of the `shown` axes, as (before and after, number, Y, X)."""
+
+    region: Region
+    shown: list[int]
+    numbers: list[int]
+    maps: np.ndarray
 
 
 def _maps(
     source: Source, settings: Settings, region: Region, shown: list[int], text: str
-) -> Job[Answer]:
+) -> Job[ViewMaps]:
     from napari_prdenoise.inference.features import feature_maps
 
     words = re.findall(r"[^,\s]+", text)
@@ -34,14 +42,11 @@ def _maps(
     if not size_of(region):
         raise ValueError("The layer is out of view. Move to it first.")
     numbers = list(dict.fromkeys(map(int, words)))
-    plan, whole = yield from plan_view(source, settings, None, region, shown)
-    maps = feature_maps(plan, source.data, whole, numbers)
-    return (
-        region,
-        shown,
-        numbers,
-        maps if plan.axes.index("Y") == shown[0] else maps.swapaxes(-1, -2),
-    )
+    plan = yield from plan_layer(source, settings)
+    read = region_to_read(source, plan, region, shown)
+    maps = feature_maps(plan, ImageArray(source.data, plan.axes), read, numbers)
+    upright = plan.axes.index("Y") == shown[0]
+    return ViewMaps(region, shown, numbers, maps if upright else maps.swapaxes(-1, -2))
 
 
 class FeatureMaps(Container):
@@ -57,17 +62,15 @@ class FeatureMaps(Container):
         self.button.tooltip = "Add each map as two layers: before and after it is denoised."
         self.progress = JobBar()
         self.extend([row(Label(value="Maps"), self.numbers, self.button), self.progress])
-        self.progress.job.succeeded.connect(self._add)
 
     def run(self, layer: Image, settings: Settings) -> None:
         self._source_id = layer.unique_id
         region = middle(visible_region(self._viewer, layer), SIDE)
         shown = shown_axes(self._viewer, layer)
-        self.progress.job.start(
-            _maps(Source.of(layer), settings, region, shown, self.numbers.value)
-        )
+        job = _maps(Source.of(layer), settings, region, shown, self.numbers.value)
+        self.progress.job.start(job, self._add)
 
-    def _add(self, answer: Answer) -> None:
+    def _add(self, answer: ViewMaps) -> None:
         region, axes, numbers, maps = answer
         layers = {layer.unique_id: layer for layer in self._viewer.layers}
         self.progress.status.value = ""

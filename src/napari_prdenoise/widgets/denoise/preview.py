@@ -10,7 +10,8 @@ from napari.layers import Image
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_prdenoise.arrays.regions import Region, size_of
-from napari_prdenoise.jobs import Job, Progress
+from napari_prdenoise.arrays.wrapper import ImageArray
+from napari_prdenoise.jobs import Job
 from napari_prdenoise.settings import Settings
 from napari_prdenoise.widgets.common.background import Background
 from napari_prdenoise.widgets.common.controls import delayed
@@ -22,8 +23,9 @@ from napari_prdenoise.widgets.common.layers import (
     shows_through,
     translation_to,
 )
+from napari_prdenoise.widgets.common.subscriptions import Subscriptions
 from napari_prdenoise.widgets.common.view_region import middle, shown_axes, visible_region
-from napari_prdenoise.widgets.denoise.jobs import plan_view
+from napari_prdenoise.widgets.denoise.jobs import plan_layer, region_to_read
 
 if TYPE_CHECKING:
     from napari_prdenoise.inference.plan import Plan
@@ -33,18 +35,14 @@ SETTLE_MS = 30
 FIRST_SIDE, LARGEST_SIDE = 512, 2048
 LOOK = ("contrast_limits", "gamma", "colormap", "interpolation2d")
 
-Answer = tuple[Region, np.ndarray]
 
-
-def _preview(
-    source: Source, settings: Settings, plan: "Plan | None", region: Region, shown: list[int]
-) -> Job[Answer]:
+def _denoise_view(
+    source: Source, plan: "Plan", region: Region, shown: list[int]
+) -> Job[tuple[Region, np.ndarray]]:
     from napari_prdenoise.inference.engine import denoise_region
 
-    plan, region = yield from plan_view(source, settings, plan, region, shown)
-    yield Progress(0, 1, detail=plan)
-    plan = replace(plan, strength=settings.strength)
-    return region, (yield from denoise_region(plan, source.data, region))
+    region = region_to_read(source, plan, region, shown)
+    return region, (yield from denoise_region(plan, ImageArray(source.data, plan.axes), region))
 
 
 class Preview(QObject):
@@ -64,8 +62,7 @@ class Preview(QObject):
         self._remark = ""
         self._hidden: list[Image] = []
         self._job = Background(self)
-        self._job.progressed.connect(self._keep_plan)
-        self._job.succeeded.connect(self._answered)
+        self._subscriptions = Subscriptions()
         self._job.failed.connect(self._failed)
         self._timer = delayed(self, SETTLE_MS, self._request)
 
@@ -82,30 +79,28 @@ class Preview(QObject):
         if source is not self.source:
             self._leave()
             self.source = source
-            for event, callback in self._events():
-                event.connect(callback)
+            if source is not None:
+                self._follow(source)
         self._settings = settings
         self._moved()
 
-    def _keep_plan(self, step: Progress) -> None:
+    def _keep_plan(self, plan: "Plan") -> None:
         """A plan can take a measurement of the noise, which is too slow to repeat."""
-        self._plan = step.detail or self._plan  # type: ignore[assignment]
+        self._plan = plan
+        self._next()
 
-    def _events(self) -> list[tuple[Any, Any]]:
-        if self.source is None:
-            return []
-        viewer, own = self._viewer, self.source.events
+    def _follow(self, source: Image) -> None:
+        viewer, own = self._viewer, source.events
         camera, dims = viewer.scene.camera.events, viewer.dims.events
         moves = [camera.center, camera.zoom, dims.point, dims.order, dims.ndisplay]
         moves += [viewer.canvas.events.size, own.scale, own.translate, own.rotate, own.affine]
-        events: list[tuple[Any, Any]] = [(event, self._moved) for event in moves]
-        events += [(own.data, self._changed), (own.axis_labels, self._changed)]
-        events += [(own.visible, self._visibility_changed)]
-        return events + [(getattr(own, name), self._copy_look) for name in LOOK]
+        self._subscriptions.add(self._moved, *moves)
+        self._subscriptions.add(self._changed, own.data, own.axis_labels)
+        self._subscriptions.add(self._visibility_changed, own.visible)
+        self._subscriptions.add(self._copy_look, *(getattr(own, name) for name in LOOK))
 
     def _leave(self) -> None:
-        for event, callback in self._events():
-            event.disconnect(callback)
+        self._subscriptions.clear()
         for hidden in self._hidden:
             hidden.visible = True
         layer, self.layer, self._hidden = self.layer, None, []
@@ -141,11 +136,15 @@ class Preview(QObject):
             self._next()
 
     def _next(self) -> None:
-        if self._queue and self.source is not None:
-            source, shown = Source.of(self.source), shown_axes(self._viewer, self.source)
-            self._job.start(_preview(source, self._settings, self._plan, self._queue.pop(0), shown))
+        if not self._queue or self.source is None:
+            return
+        source, shown = Source.of(self.source), shown_axes(self._viewer, self.source)
+        if self._plan is None:
+            return self._job.start(plan_layer(source, self._settings), self._keep_plan)
+        plan = replace(self._plan, strength=self._settings.strength)
+        self._job.start(_denoise_view(source, plan, self._queue.pop(0), shown), self._answered)
 
-    def _answered(self, answer: Answer) -> None:
+    def _answered(self, answer: tuple[Region, np.ndarray]) -> None:
         region, pixels = answer
         source, layers = self.source, self._viewer.layers
         assert source is not None

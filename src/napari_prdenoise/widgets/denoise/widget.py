@@ -1,7 +1,6 @@
 """The Denoise widget."""
 
 from collections.abc import Hashable
-from pathlib import Path
 from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, FloatSlider, LineEdit, PushButton
@@ -10,26 +9,26 @@ from napari.layers import Image
 from napari_prdenoise.arrays.axes import UNKNOWN
 from napari_prdenoise.memory import fits_in_memory
 from napari_prdenoise.models.catalogue import architectures, model_names
-from napari_prdenoise.settings import Settings
+from napari_prdenoise.settings import OutputFormat, Settings
+from napari_prdenoise.training.finetune.results import TuningResult
 from napari_prdenoise.widgets.common import controls
 from napari_prdenoise.widgets.common.background import Background
-from napari_prdenoise.widgets.common.dock import Dock, offer_model
+from napari_prdenoise.widgets.common.dock import Dock, announce_model
 from napari_prdenoise.widgets.common.helper_layers import image_layers
 from napari_prdenoise.widgets.common.job_bar import JobBar
 from napari_prdenoise.widgets.common.layers import RECORD_KEY, Source, add_result, derive
 from napari_prdenoise.widgets.denoise import jobs
 from napari_prdenoise.widgets.denoise.context_picker import ContextPicker
 from napari_prdenoise.widgets.denoise.feature_maps import FeatureMaps
-from napari_prdenoise.widgets.denoise.jobs import SAME_DTYPE, Result
+from napari_prdenoise.widgets.denoise.jobs import LayerResult
 from napari_prdenoise.widgets.denoise.preview import Preview
-from napari_prdenoise.widgets.finetune import jobs as tuning_jobs
-from napari_prdenoise.widgets.finetune.jobs import Tuned
+from napari_prdenoise.workflows.denoise import SAME_DTYPE, choose_dtype
 
 SELECTED = "All selected layers"
 AUTO = "auto"
 # The rest of the free memory is left for napari and for the user's other work.
 MEMORY_SHARE = 0.5
-SAVE_FORMATS = {"TIFF": "tif", "OME-TIFF": "ome.tif", "OME-Zarr": "ome.zarr"}
+SAVE_FORMATS = {kind.name.replace("_", "-"): kind.value for kind in OutputFormat}
 
 
 class DenoiseWidget(Dock):
@@ -76,9 +75,7 @@ class DenoiseWidget(Dock):
         self.preview.noted.connect(self._note)
         self.preview.ended.connect(self._end_preview)
         self._device_job = Background(self.native)
-        self._device_job.succeeded.connect(self._show_device)
         self._device_job.failed.connect(self._show_device)
-        self.progress.job.succeeded.connect(self._finished)
         self.progress.job.busy_changed.connect(self._update_buttons)
         self.button.clicked.connect(self.run)
         self.save_button.clicked.connect(self.save)
@@ -91,10 +88,11 @@ class DenoiseWidget(Dock):
         for widget in (self.live, self.layer, self.neighbours.buttons, *settings):
             widget.changed.connect(self._update_preview)
         events = self._viewer.layers.events
-        self._follow(events.inserted, self._layers_changed)
-        self._follow(events.removed, self._layers_changed)
-        self._follow(events, self._layer_edited)
-        self._follow(self._viewer.layers.selection.events.changed, self._follow_selection)
+        self._subscriptions.add(self._layers_changed, events.inserted, events.removed)
+        self._subscriptions.add(self._layer_edited, events)
+        self._subscriptions.add(
+            self._follow_selection, self._viewer.layers.selection.events.changed
+        )
         self._follow_selection()
         self._update_buttons()
         self._find_device()
@@ -110,7 +108,8 @@ class DenoiseWidget(Dock):
             return
         sources, stores = [Source.of(layer) for layer in layers], []
         for source in sources:
-            dtype, store = jobs.layer_dtype(source, settings), None
+            dtype = choose_dtype(source.data.dtype, settings.dtype, rgb_layer=source.rgb)
+            store = None
             if not fits_in_memory(source.data.shape, dtype, MEMORY_SHARE / len(sources)):
                 title = "The result is too large for memory. Where should it be written?"
                 store = controls.ask_path(
@@ -123,9 +122,12 @@ class DenoiseWidget(Dock):
         self.live.value = False
         if self.reference.value:
             clean = Source.of(self.reference.value)
-            self.progress.job.start(tuning_jobs.tune_and_denoise(sources, clean, stores, settings))
+            job = jobs.tune_and_denoise(sources[0], clean, stores[0], settings)
+            self.progress.job.start(job, self._add_tuned_results)
         else:
-            self.progress.job.start(jobs.denoise_layers(sources, stores, settings))
+            self.progress.job.start(
+                jobs.denoise_layers(sources, stores, settings), self._add_results
+            )
         self._running = [layer.unique_id for layer in layers]
 
     def save(self) -> None:
@@ -134,7 +136,9 @@ class DenoiseWidget(Dock):
         if path := controls.ask_path(
             self, "Save with axes and calibration", layer.name, SAVE_FORMATS
         ):
-            self.progress.job.start(jobs.save_layer(Source.of(layer), path))
+            self.progress.job.start(
+                jobs.save_layer(Source.of(layer), path), self.progress.show_saved
+            )
             self._running = [layer.unique_id]
 
     def show_features(self) -> None:
@@ -211,20 +215,13 @@ class DenoiseWidget(Dock):
     def _end_preview(self) -> None:
         self.live.value = False
 
-    def _finished(self, outcome: list[Result] | tuple[list[Result], Tuned] | Path) -> None:
-        if isinstance(outcome, Path):
-            self._note(f"Saved {outcome}")
-        elif isinstance(outcome, list):
-            self._add_results(outcome)
-        else:
-            results, tuned = outcome
-            self._add_results(results)
-            self.reference.value = False
-            if tuned.improved and not tuned.unsaved:
-                offer_model(self._viewer, tuned.model.name)
-            self._note(f"{tuned.model.report}\n{tuned.unsaved}".strip())
+    def _add_tuned_results(self, outcome: tuple[list[LayerResult], TuningResult]) -> None:
+        results, tuned = outcome
+        self._add_results(results)
+        self.reference.value = False
+        self._note(f"{tuned.model.report}\n{announce_model(self._viewer, tuned)}".strip())
 
-    def _add_results(self, outcome: list[Result]) -> None:
+    def _add_results(self, outcome: list[LayerResult]) -> None:
         layers = {layer.unique_id: layer for layer in self._viewer.layers}
         for unique_id, (levels, record) in zip(self._running, outcome, strict=True):
             source = layers[unique_id]
@@ -243,7 +240,7 @@ class DenoiseWidget(Dock):
 
     def _find_device(self) -> None:
         self._show_device("looking…")
-        self._device_job.start(jobs.describe_device(self.device.value))
+        self._device_job.start(jobs.describe_device(self.device.value), self._show_device)
 
     def _show_device(self, device: object) -> None:
         self.device_label.value = f"Device: {device}"

@@ -3,25 +3,19 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from skimage.draw import polygon2mask
 
-from napari_prdenoise.arrays.pairs import Pair
+from napari_prdenoise.arrays.pairs import ImagePair
 from napari_prdenoise.arrays.regions import shape_of
-from napari_prdenoise.jobs import Job, Progress, part_of
-from napari_prdenoise.models import catalogue
+from napari_prdenoise.jobs import Job
 from napari_prdenoise.settings import Settings
+from napari_prdenoise.training.finetune.results import TuningResult
 from napari_prdenoise.widgets.common.drawings import bounding_region
 from napari_prdenoise.widgets.common.layers import Source
-from napari_prdenoise.widgets.denoise.jobs import Result, denoise_layers
-
-if TYPE_CHECKING:
-    from napari_prdenoise.models.model import Model
-
-SECONDS = 30
+from napari_prdenoise.workflows.finetune import tune_and_keep
 
 
 class LayerPair(NamedTuple):
@@ -32,16 +26,8 @@ class LayerPair(NamedTuple):
     outlines: Sequence[np.ndarray] = ()
 
 
-class Tuned(NamedTuple):
-    """`model` is the base model if that was not beaten. `unsaved` says why saving failed."""
-
-    model: "Model"
-    improved: bool
-    unsaved: str = ""
-
-
-def _pair(layers: LayerPair, axes: str | None) -> Pair:
-    pair = Pair.of(layers.noisy.data, layers.clean.data, layers.noisy.header(axes).axes)
+def _pair(layers: LayerPair) -> ImagePair:
+    pair = ImagePair.of(layers.noisy.data, layers.clean.data, layers.noisy.header().axes)
     if not layers.outlines:
         return pair
     vertices = np.vstack(layers.outlines)
@@ -56,43 +42,8 @@ def tune_layers(
     settings: Settings,
     name: str,
     seconds: float,
-    stop: threading.Event | None = None,
-) -> Job[Tuned]:
-    from napari_prdenoise.training.finetune.finetuning import keep, tune
-
-    pairs = {f"{i}. {x.noisy.name}": _pair(x, settings.axes) for i, x in enumerate(layers, 1)}
-    model, outcome = yield from tune(
-        pairs,
-        settings.model,
-        context=settings.context,
-        seconds=seconds,
-        device=settings.device,
-        stop=stop,
-    )
-    unsaved = ""
-    try:
-        model = keep(model, name) if outcome.improved else model
-    except OSError as error:
-        unsaved = f"The model could not be saved: {error}"
-    return Tuned(replace(model, report=str(outcome)), outcome.improved, unsaved)
-
-
-def tune_and_denoise(
-    sources: Sequence[Source], clean: Source, stores: Sequence[Path | None], settings: Settings
-) -> Job[tuple[list[Result], Tuned]]:
-    [source] = sources
-    tuning = tune_layers([LayerPair(source, clean)], settings, f"{source.name} tuned", SECONDS)
-    tuned = yield from part_of(tuning, 0, 9, 10, "Fine-tuning…")
-    denoising = denoise_layers(sources, stores, replace(settings, model=tuned.model))
-    return (yield from part_of(denoising, 9, 1, 10, "Denoising…")), tuned
-
-
-def import_model(path: Path) -> Job[str]:
-    """Copy a model file, once it has proved to be one, among the user's models."""
-    from napari_prdenoise.models.model import load_model
-
-    yield Progress(0, 1)
-    load_model(path)
-    target = catalogue.free_path(path.stem)
-    catalogue.copy_model(path, target)
-    return target.stem
+    stop: threading.Event,
+) -> Job[TuningResult]:
+    """Fine-tune on pairs of layers, and keep the model under `name` if it beats its base."""
+    pairs = {f"{i}. {pair.noisy.name}": _pair(pair) for i, pair in enumerate(layers, 1)}
+    return (yield from tune_and_keep(pairs, settings, name, seconds, stop))

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QFileDialog, QInputDialog, QMessageBox
 from napari_prdenoise.models import catalogue
 from napari_prdenoise.widgets.common import controls
 from napari_prdenoise.widgets.common.job_bar import JobBar
-from napari_prdenoise.widgets.finetune import jobs as tuning_jobs
+from napari_prdenoise.workflows.finetune import import_model
 
 FORMAT = {"Model": catalogue.SUFFIX[1:]}
 
@@ -23,7 +23,6 @@ class SavedModels(Container):
         self._changed = changed
         self.model = ComboBox(choices=lambda _: list(catalogue.saved_models()))
         self.progress = JobBar()
-        self.progress.job.succeeded.connect(self._done)
         actions = {
             "Rename…": self._rename,
             "Export…": self._export,
@@ -62,7 +61,7 @@ class SavedModels(Container):
     def _import(self) -> None:
         path, _ = QFileDialog.getOpenFileName(self.native, "Import", filter=f"*{catalogue.SUFFIX}")
         if path:
-            self.progress.job.start(tuning_jobs.import_model(Path(path)))
+            self.progress.job.start(import_model(Path(path)), self._done)
 
     def _delete(self) -> None:
         question = f"Delete the model {controls.without_markup(self.model.value)} for good?"

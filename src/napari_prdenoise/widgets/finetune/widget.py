@@ -10,15 +10,15 @@ from napari.layers import Image
 
 from napari_prdenoise.jobs import Progress
 from napari_prdenoise.models.catalogue import model_names
-from napari_prdenoise.settings import Settings
+from napari_prdenoise.settings import TUNING_SECONDS, Settings
+from napari_prdenoise.training.finetune.results import TuningProgress, TuningResult
 from napari_prdenoise.widgets.common import controls, drawings
-from napari_prdenoise.widgets.common.dock import Dock, offer_model
+from napari_prdenoise.widgets.common.dock import Dock, announce_model, offer_model
 from napari_prdenoise.widgets.common.helper_layers import image_layers
 from napari_prdenoise.widgets.common.job_bar import JobBar
 from napari_prdenoise.widgets.common.layers import RECORD_KEY, Source
 from napari_prdenoise.widgets.common.plots import COLOURS, plot_widget
-from napari_prdenoise.widgets.finetune import jobs as tuning_jobs
-from napari_prdenoise.widgets.finetune.jobs import LayerPair, Tuned
+from napari_prdenoise.widgets.finetune.jobs import LayerPair, tune_layers
 from napari_prdenoise.widgets.finetune.saved_models import FORMAT, SavedModels
 
 SMOOTHING = 0.05
@@ -44,7 +44,7 @@ class FineTuneWidget(Dock):
         self.region = ComboBox(label="Region", choices=self._region_choices)
         self.region.tooltip = "A Shapes layer, outside whose shapes nothing is used."
         self.model = ComboBox(label="Start from", choices=lambda _: model_names())
-        self.seconds = SpinBox(label="Seconds", value=tuning_jobs.SECONDS, min=1, max=86_400)
+        self.seconds = SpinBox(label="Seconds", value=TUNING_SECONDS, min=1, max=86_400)
         self.model_name = LineEdit(label="Name")
         self.model_name.native.setPlaceholderText("after the noisy layer")
         self.button = PushButton(text="Fine-tune")
@@ -72,10 +72,9 @@ class FineTuneWidget(Dock):
         self.add_button.clicked.connect(self._add_pair)
         self.remove_button.clicked.connect(self._remove_pairs)
         self.progress.job.progressed.connect(self._plot)
-        self.progress.job.succeeded.connect(self._finished)
         self.progress.job.busy_changed.connect(self._update)
-        self._follow(self._viewer.layers.events.inserted, self._update)
-        self._follow(self._viewer.layers.events.removed, self._update)
+        events = self._viewer.layers.events
+        self._subscriptions.add(self._update, events.inserted, events.removed)
         self._update()
 
     def run(self) -> None:
@@ -95,9 +94,8 @@ class FineTuneWidget(Dock):
         settings, seconds = Settings(self.model.value), self.seconds.value
         for plot in self._plots:
             plot.setXRange(0, seconds)
-        self.progress.job.start(
-            tuning_jobs.tune_layers(pairs, settings, name, seconds, self._stop_flag)
-        )
+        job = tune_layers(pairs, settings, name, seconds, self._stop_flag)
+        self.progress.job.start(job, self._finished)
 
     def offer_model(self, name: str | None) -> None:
         self.model.reset_choices()
@@ -141,9 +139,8 @@ class FineTuneWidget(Dock):
         else:
             self.progress.cancel()
 
-    def _plot(self, step: Progress) -> None:
-        point: Any = step.detail
-        if point is None:
+    def _plot(self, point: Progress) -> None:
+        if not isinstance(point, TuningProgress):
             return
         if not math.isnan(point.loss):
             last = self._losses[-1][1] if self._losses else point.loss
@@ -161,15 +158,14 @@ class FineTuneWidget(Dock):
             for plot in self._plots:
                 plot.show()
 
-    def _finished(self, tuned: Tuned) -> None:
+    def _finished(self, tuned: TuningResult) -> None:
         model, lines = tuned.model, [tuned.model.report]
-        if tuned.unsaved:
-            lines.insert(0, tuned.unsaved)
+        if failure := announce_model(self._viewer, tuned):
+            lines.insert(0, failure)
             if path := controls.ask_path(self, "Save the model elsewhere", model.name, FORMAT):
                 model.save(path, overwrite=True)
                 lines[0] = f"Wrote {path}"
         elif tuned.improved:
-            offer_model(self._viewer, model.name)
             lines.insert(0, f"Saved as {model.name}, which Denoise now offers.")
         self.progress.status.value = "\n".join(lines)
 
