@@ -13,7 +13,7 @@ from scipy.ndimage import gaussian_filter
 from skimage.transform import downscale_local_mean
 
 import napari_prdenoise as prd
-from napari_prdenoise.arrays.pairs import ImagePair
+from napari_prdenoise.arrays import ImagePair
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.metrics.checks import check_residual
 

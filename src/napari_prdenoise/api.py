@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from napari_prdenoise.arrays.pairs import ImagePair
-from napari_prdenoise.arrays.wrapper import ImageArray
+from napari_prdenoise.arrays import ImageArray, ImagePair
 from napari_prdenoise.jobs import Job, T, drain
 from napari_prdenoise.metrics.scores import Scores, score
 from napari_prdenoise.settings import Settings
-from napari_prdenoise.workflows.denoise import plan_image
+from napari_prdenoise.workflows.denoise import Destination, plan_image
 
 if TYPE_CHECKING:
     from napari_prdenoise.inference.noise.estimate import Noise
@@ -79,7 +78,7 @@ def denoise(
 
     settings = Settings(model, axes, strength, dtype, device, tile, context)
     array = ImageArray.of(image, axes)
-    plan = drain(plan_image(array, settings))
+    plan = drain(plan_image(array, settings, Destination()))
     if not isinstance(array.data, np.ndarray):
         from napari_prdenoise.inference.lazy import denoise_lazily
 

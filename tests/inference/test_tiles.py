@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from scenery import agreement, blobs, noise, noisy_blobs, noisy_photo
 
 import napari_prdenoise as prd
-from napari_prdenoise.arrays import regions
-from napari_prdenoise.arrays.wrapper import ImageArray
+from napari_prdenoise.arrays import ImageArray, regions
 from napari_prdenoise.inference.engine import denoise_region
 from napari_prdenoise.inference.planning import make_plan
 from napari_prdenoise.jobs import drain

@@ -6,7 +6,7 @@ from scenery import blobs, noise, noisy_blobs, noisy_photo, photo
 from scipy.ndimage import gaussian_filter
 
 import napari_prdenoise as prd
-from napari_prdenoise.arrays.pairs import ImagePair
+from napari_prdenoise.arrays import ImagePair
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.metrics.checks import check_residual
 

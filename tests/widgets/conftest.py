@@ -4,8 +4,7 @@ import pytest
 from qtpy.QtCore import QThreadPool
 
 from napari_prdenoise.inference import treatment
-from napari_prdenoise.widgets.common import controls
-from napari_prdenoise.widgets.common.dock import Dock
+from napari_prdenoise.widgets.common import Dock, controls
 from napari_prdenoise.widgets.denoise.widget import DenoiseWidget
 
 

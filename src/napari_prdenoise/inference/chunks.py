@@ -5,9 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from napari_prdenoise.arrays import regions
-from napari_prdenoise.arrays.regions import Region
-from napari_prdenoise.arrays.wrapper import ImageArray
+from napari_prdenoise.arrays import ImageArray, Region, regions
 from napari_prdenoise.inference.engine import denoise_region
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.jobs import Job, part_of

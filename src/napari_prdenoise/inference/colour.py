@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from napari_prdenoise.arrays import regions
+from napari_prdenoise.arrays import ImageArray, regions
 from napari_prdenoise.arrays.axes import to_planes
 from napari_prdenoise.arrays.binning import bin_sums
-from napari_prdenoise.arrays.wrapper import ImageArray
 
 BIN = 8
 # In a photograph, either the edges or the grain of neighbouring channels correlate this much.

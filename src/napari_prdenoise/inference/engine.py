@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from napari_prdenoise.arrays import invalid, regions
+from napari_prdenoise.arrays import ImageArray, Region, invalid, regions
 from napari_prdenoise.arrays.axes import colour_planes, to_planes
 from napari_prdenoise.arrays.dtypes import Caster
-from napari_prdenoise.arrays.regions import Region
-from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.inference.backends.devices import is_out_of_memory
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.inference.series import neighbours

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from napari_prdenoise.arrays import ImageArray, Region
 from napari_prdenoise.arrays.invalid import find_invalid
-from napari_prdenoise.arrays.regions import Region
-from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.inference.backends.runner import prepared
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.models.networks.feature_space import FeatureSpaceNetwork

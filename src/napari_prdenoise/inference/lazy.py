@@ -6,8 +6,8 @@ import dask
 import dask.array as da
 import numpy as np
 
+from napari_prdenoise.arrays import ImageArray
 from napari_prdenoise.arrays.regions import chunk_steps, round_up
-from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.inference.engine import denoise_region
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.inference.series import neighbours

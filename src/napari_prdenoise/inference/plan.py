@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_prdenoise.arrays import invalid, regions
-from napari_prdenoise.arrays.regions import Region
+from napari_prdenoise.arrays import Region, invalid, regions
 from napari_prdenoise.inference.backends.devices import Device
 from napari_prdenoise.inference.series import neighbours
 from napari_prdenoise.inference.treatment import Treatment

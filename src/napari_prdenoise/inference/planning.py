@@ -1,8 +1,8 @@
 """Checks the settings against an image, and chooses the networks for it."""
 
+from napari_prdenoise.arrays import ImageArray
 from napari_prdenoise.arrays.axes import channel_axis, context_axis
 from napari_prdenoise.arrays.dtypes import result_dtype
-from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.inference.backends.devices import choose_device
 from napari_prdenoise.inference.colour import is_true_colour
 from napari_prdenoise.inference.noise.estimate import survey

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 
+from napari_prdenoise.arrays import ImageArray, Region, Sliceable
 from napari_prdenoise.arrays.axes import UNKNOWN
-from napari_prdenoise.arrays.regions import Region
-from napari_prdenoise.arrays.wrapper import ImageArray, Sliceable
 
 PROVENANCE_KEY = "napari-prdenoise"
 

@@ -8,9 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_prdenoise.arrays.pairs import ImagePair
-from napari_prdenoise.arrays.regions import Region
-from napari_prdenoise.arrays.wrapper import ImageArray, Sliceable
+from napari_prdenoise.arrays import ImageArray, ImagePair, Region, Sliceable
 from napari_prdenoise.jobs import Job, part_of
 from napari_prdenoise.metrics.checks import Residual, check_residual
 from napari_prdenoise.metrics.scores import Scores, score

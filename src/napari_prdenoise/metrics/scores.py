@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from skimage.metrics import structural_similarity
 
+from napari_prdenoise.arrays import ImagePair
 from napari_prdenoise.arrays.binning import bin_sums
-from napari_prdenoise.arrays.pairs import ImagePair
 from napari_prdenoise.jobs import Job, Progress
 from napari_prdenoise.metrics.fsim import fsim
 from napari_prdenoise.metrics.moments import Moments

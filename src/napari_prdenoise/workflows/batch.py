@@ -13,7 +13,7 @@ from napari_prdenoise.io.metadata import FileImage, with_axes
 from napari_prdenoise.jobs import Job, drain, part_of
 from napari_prdenoise.models.model import load_model
 from napari_prdenoise.settings import Settings
-from napari_prdenoise.workflows.denoise import plan_image
+from napari_prdenoise.workflows.denoise import Destination, plan_image
 from napari_prdenoise.workflows.save import Output, Stream, save
 from napari_prdenoise.workflows.tasks import Task, signature
 
@@ -33,10 +33,10 @@ def _identity(path: Path) -> object:
 
 
 def _outputs(images: list[FileImage], task: Task, settings: Settings) -> Job[list[Output]]:
-    source, outputs = signature(task.source), []
+    source, picture, outputs = signature(task.source), format_of(task.output).is_picture, []
     for image in (with_axes(image, settings.axes) for image in images):
-        file = image.header, format_of(task.output)
-        plan = yield from plan_image(image.wrapped(), settings, file=file)
+        to = Destination(picture=picture, calibrated=image.header.has_calibration_function)
+        plan = yield from plan_image(image.wrapped(), settings, to)
         outputs.append(Output.of(image, plan, {"source": source}))
     return outputs
 
@@ -53,12 +53,10 @@ def _is_finished(task: Task, settings: Settings) -> bool:
     return [r | {"device": None} for r in found] == [r | {"device": None} for r in wanted]
 
 
-def _denoise_file(
-    task: Task, settings: Settings, overwrite: bool, stream: Stream | None
-) -> Job[None]:
+def _denoise_file(task: Task, settings: Settings, force: bool, stream: Stream | None) -> Job[None]:
     with open_images(task.source) as images:
         outputs = yield from _outputs(images, task, settings)
-        yield from save(task.output, outputs, overwrite=overwrite, stream=stream)
+        yield from save(task.output, outputs, overwrite=force, stream=stream)
 
 
 def denoise_files(

@@ -11,8 +11,7 @@ from typing import Any
 import dask
 from dask.array.core import slices_from_chunks
 
-from napari_prdenoise.arrays import regions
-from napari_prdenoise.arrays.wrapper import ImageArray
+from napari_prdenoise.arrays import ImageArray, regions
 from napari_prdenoise.inference.lazy import denoise_lazily
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.io.metadata import Write

@@ -1,56 +1,54 @@
-"""From an image and the user's settings to a plan, and to a result in memory."""
+"""From an image and the user's settings to a plan."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from napari_prdenoise.arrays import ImageArray
 from napari_prdenoise.arrays.dtypes import result_dtype
-from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.jobs import Job
 from napari_prdenoise.settings import Settings
 
 if TYPE_CHECKING:
     from napari_prdenoise.inference.plan import Plan
-    from napari_prdenoise.io.formats import Format
-    from napari_prdenoise.io.metadata import Header
 
 SAME_DTYPE = "same as input"
 
 
-def choose_dtype(
-    source: np.dtype,
-    requested: DTypeLike | None,
-    *,
-    rgb_layer: bool = False,
-    file: "tuple[Header, Format] | None" = None,
-) -> np.dtype:
+class Destination(NamedTuple):
+    """Where a result goes, as far as its dtype depends on that. By default, to a plain array.
+
+    Attributes
+    ----------
+    rgb_layer
+        A colour layer. If it has 8 bits, napari and every other viewer expect it to keep them.
+    picture
+        A file of a format that holds only integers.
+    calibrated
+        A file with a calibration function, which ImageJ would not apply to floats.
+    """
+
+    rgb_layer: bool = False
+    picture: bool = False
+    calibrated: bool = False
+
+
+def choose_dtype(source: np.dtype, requested: DTypeLike | None, to: Destination) -> np.dtype:
     """The result's dtype, for every front end.
 
     What the user requested holds. Otherwise the result is float, since rounding throws away the
-    gain on low counts, except where its destination needs the source's integers:
-
-    - an `rgb_layer` of 8 bits, which is what napari and every other viewer expect;
-    - a `file`, given as the source's header and the output's format, that is a picture, or whose
-      calibration function ImageJ would not apply to floats.
+    gain on low counts, except where its destination needs the source's integers.
     """
-    needs_integers = rgb_layer and source == np.uint8
-    if file is not None:
-        needs_integers = file[0].has_calibration_function or file[1].is_picture
+    needs_integers = to.picture or to.calibrated or (to.rgb_layer and source == np.uint8)
     same = needs_integers if requested is None else str(requested) == SAME_DTYPE
     return result_dtype(source, source if same else requested)
 
 
-def plan_image(
-    image: ImageArray,
-    settings: Settings,
-    *,
-    rgb_layer: bool = False,
-    file: "tuple[Header, Format] | None" = None,
-) -> Job["Plan"]:
-    """Plan for a destination, as `choose_dtype` describes it. torch loads once the job runs."""
-    dtype = choose_dtype(image.dtype, settings.dtype, rgb_layer=rgb_layer, file=file)
+def plan_image(image: ImageArray, settings: Settings, to: Destination) -> Job["Plan"]:
+    """Plan for a result that goes `to` a destination. torch is loaded once the job runs."""
     from napari_prdenoise.inference.planning import make_plan
 
+    dtype = choose_dtype(image.dtype, settings.dtype, to)
     return (yield from make_plan(image, replace(settings, dtype=dtype)))

@@ -4,7 +4,7 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 
-from napari_prdenoise.arrays.pairs import ImagePair
+from napari_prdenoise.arrays import ImagePair
 from napari_prdenoise.jobs import Job, Progress
 from napari_prdenoise.models import catalogue
 from napari_prdenoise.settings import Settings

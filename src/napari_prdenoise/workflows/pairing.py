@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from napari_prdenoise.arrays.pairs import ImagePair
+from napari_prdenoise.arrays import ImagePair
 from napari_prdenoise.io.formats import ANY_NAME, is_image, open_images
 from napari_prdenoise.io.metadata import with_axes
 from napari_prdenoise.workflows.tasks import is_folder, walk

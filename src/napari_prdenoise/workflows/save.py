@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from napari_prdenoise.arrays import regions
-from napari_prdenoise.arrays.wrapper import ImageArray
+from napari_prdenoise.arrays import ImageArray, regions
 from napari_prdenoise.io.formats import create_images
 from napari_prdenoise.io.metadata import FileImage, Header, Write, file_order, in_file_order
 from napari_prdenoise.jobs import Job, Progress, part_of

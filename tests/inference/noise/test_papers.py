@@ -11,8 +11,7 @@ from scipy.ndimage import binary_dilation, gaussian_filter
 from skimage import data
 
 import napari_prdenoise as prd
-from napari_prdenoise.arrays import regions
-from napari_prdenoise.arrays.wrapper import ImageArray
+from napari_prdenoise.arrays import ImageArray, regions
 from napari_prdenoise.inference.noise.anscombe import Stabiliser
 from napari_prdenoise.inference.noise.readings import Reading
 from napari_prdenoise.inference.planning import make_plan

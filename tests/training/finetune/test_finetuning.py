@@ -5,7 +5,7 @@ from scenery import blobs, humming, noise, noisy_blobs, noisy_photo, photo, rms
 from scipy.ndimage import gaussian_filter1d
 
 import napari_prdenoise as prd
-from napari_prdenoise.arrays.pairs import ImagePair
+from napari_prdenoise.arrays import ImagePair
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.models import catalogue
 from napari_prdenoise.training.finetune import finetuning

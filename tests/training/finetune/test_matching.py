@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scenery import blobs, noise, noisy_photo, photo, rms
 from scipy.ndimage import gaussian_filter, rotate, shift
 
-from napari_prdenoise.arrays.pairs import ImagePair
+from napari_prdenoise.arrays import ImagePair
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.training.finetune.crops import hold_out
 from napari_prdenoise.training.finetune.matching import match_pair

@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from napari_prdenoise.arrays import regions
+from napari_prdenoise.arrays import ImageArray, Region, regions
 from napari_prdenoise.arrays.axes import channel_axis
-from napari_prdenoise.arrays.regions import Region
-from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.inference.backends.devices import Device, choose_device
 from napari_prdenoise.inference.colour import is_true_colour
 from napari_prdenoise.inference.engine import denoise_region

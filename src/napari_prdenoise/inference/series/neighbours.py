@@ -2,9 +2,8 @@
 
 import numpy as np
 
+from napari_prdenoise.arrays import ImageArray, Region
 from napari_prdenoise.arrays.axes import colour_planes
-from napari_prdenoise.arrays.regions import Region
-from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.models.networks.stack import OFFSETS
 
 REACH, WINDOW = max(OFFSETS), 1 + len(OFFSETS)

@@ -9,8 +9,8 @@ import dask.array as da
 import numpy as np
 import zarr
 
+from napari_prdenoise.arrays import ImageArray
 from napari_prdenoise.arrays.axes import UNKNOWN
-from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.io import units
 from napari_prdenoise.io.metadata import PROVENANCE_KEY, FileImage, Header, Step, in_file_order
 from napari_prdenoise.io.ome_zarr.layout import AXIS_TYPES, ome_attributes, ome_order

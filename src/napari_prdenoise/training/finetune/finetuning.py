@@ -9,7 +9,7 @@ from time import perf_counter
 
 import numpy as np
 
-from napari_prdenoise.arrays.pairs import ImagePair
+from napari_prdenoise.arrays import ImagePair
 from napari_prdenoise.inference.backends.devices import TURN, Device, choose_device
 from napari_prdenoise.inference.treatment import Treatment
 from napari_prdenoise.jobs import Job, holding

@@ -5,11 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_prdenoise.arrays import regions
+from napari_prdenoise.arrays import ImagePair, Region, regions
 from napari_prdenoise.arrays.axes import channel_axis
 from napari_prdenoise.arrays.invalid import find_invalid
-from napari_prdenoise.arrays.pairs import ImagePair
-from napari_prdenoise.arrays.regions import Region
 from napari_prdenoise.inference.series import neighbours
 from napari_prdenoise.jobs import Job, Progress
 from napari_prdenoise.training.finetune import registration

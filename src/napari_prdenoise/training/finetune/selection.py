@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
+from napari_prdenoise.arrays import ImageArray, ImagePair
 from napari_prdenoise.arrays.axes import context_axis
-from napari_prdenoise.arrays.pairs import ImagePair
-from napari_prdenoise.arrays.wrapper import ImageArray
 from napari_prdenoise.inference.backends.devices import Device
 from napari_prdenoise.inference.noise.estimate import survey
 from napari_prdenoise.inference.planning import choose_variants

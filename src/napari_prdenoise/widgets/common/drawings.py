@@ -4,7 +4,7 @@ import napari
 import numpy as np
 from napari.layers import Image, Shapes
 
-from napari_prdenoise.arrays.regions import Region
+from napari_prdenoise.arrays import Region
 from napari_prdenoise.widgets.common.helper_layers import is_helper
 from napari_prdenoise.widgets.common.view_region import shown_axes
 

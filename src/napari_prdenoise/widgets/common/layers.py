@@ -9,8 +9,9 @@ import napari
 import numpy as np
 from napari.layers import Image
 
+from napari_prdenoise.arrays import ImageArray, Sliceable
 from napari_prdenoise.arrays.axes import UNKNOWN, axes_from_names, guess_axes
-from napari_prdenoise.arrays.wrapper import ImageArray, Sliceable, as_sliceable
+from napari_prdenoise.arrays.wrapper import as_sliceable
 from napari_prdenoise.io import units
 from napari_prdenoise.io.formats import DAMAGE, header_as_stored
 from napari_prdenoise.io.metadata import Header, Step
@@ -87,10 +88,6 @@ class Source:
         # A scale without units is often only for display, so the file's calibration outranks it.
         steps = own | header.steps | {a: step for a, step in own.items() if step.unit}
         return replace(header, dtype=self.data.dtype, axes=axes, steps=steps)
-
-    def wrapped(self, axes: str | None = None) -> ImageArray:
-        """The pixels, with the axes that `header` finds."""
-        return ImageArray(self.data, self.header(axes).axes)
 
 
 def derive(source: Image, data: Sequence[Sliceable], **changes: Any) -> Image:

@@ -7,7 +7,7 @@ import napari
 import numpy as np
 from napari.layers import Image
 
-from napari_prdenoise.arrays.regions import Region
+from napari_prdenoise.arrays import Region
 from napari_prdenoise.widgets.common.layers import levels
 
 

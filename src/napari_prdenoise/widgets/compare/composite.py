@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Image
 
-from napari_prdenoise.arrays.wrapper import Sliceable
+from napari_prdenoise.arrays import Sliceable
 from napari_prdenoise.widgets.common.layers import levels
 
 SMALLEST_SIDE = 1024

@@ -8,13 +8,13 @@ import numpy as np
 from scipy.ndimage import map_coordinates
 from skimage.draw import polygon2mask
 
-from napari_prdenoise.arrays.regions import Region, shape_of, size_of
-from napari_prdenoise.arrays.wrapper import ImageArray
+from napari_prdenoise.arrays import ImageArray, Region
+from napari_prdenoise.arrays.regions import shape_of, size_of
 from napari_prdenoise.io.snapshot import write_snapshot
 from napari_prdenoise.jobs import Job, Progress
 from napari_prdenoise.metrics.report import NamedImage, Report, assess
+from napari_prdenoise.widgets.common import Source
 from napari_prdenoise.widgets.common.drawings import bounding_region
-from napari_prdenoise.widgets.common.layers import Source
 from napari_prdenoise.widgets.common.view_region import middle
 
 LARGEST_SIDE = 4096

@@ -10,10 +10,7 @@ from qtpy.QtWidgets import QFrame, QScrollArea
 
 from napari_prdenoise.io.tables import write_csv
 from napari_prdenoise.metrics.report import Report
-from napari_prdenoise.widgets.common import controls, drawings
-from napari_prdenoise.widgets.common.background import Background
-from napari_prdenoise.widgets.common.job_bar import JobBar
-from napari_prdenoise.widgets.common.layers import Source
+from napari_prdenoise.widgets.common import Background, JobBar, Source, controls, drawings
 from napari_prdenoise.widgets.common.view_region import current_plane, shown_axes, visible_region
 from napari_prdenoise.widgets.compare import jobs
 from napari_prdenoise.widgets.compare.jobs import Request, Scope

@@ -10,9 +10,9 @@ from napari.layers import Image, Layer, Shapes
 from napari.utils.colormaps import Colormap
 from napari.utils.key_bindings import coerce_keybinding
 
+from napari_prdenoise.widgets.common import Subscriptions
 from napari_prdenoise.widgets.common.helper_layers import add_helper, discard
 from napari_prdenoise.widgets.common.layers import derive, levels
-from napari_prdenoise.widgets.common.subscriptions import Subscriptions
 from napari_prdenoise.widgets.common.view_region import current_plane, middle, shown_axes
 from napari_prdenoise.widgets.compare.composite import combine_layers
 

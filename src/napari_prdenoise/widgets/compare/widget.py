@@ -6,11 +6,9 @@ from magicgui.widgets import ComboBox, PushButton
 from napari.layers import Image, Shapes
 
 from napari_prdenoise.samples import PARTNER_KEY
-from napari_prdenoise.widgets.common import controls, drawings
-from napari_prdenoise.widgets.common.dock import Dock
+from napari_prdenoise.widgets.common import Dock, Subscriptions, controls, drawings
 from napari_prdenoise.widgets.common.helper_layers import image_layers, is_helper
 from napari_prdenoise.widgets.common.layers import levels, results_of, source_id
-from napari_prdenoise.widgets.common.subscriptions import Subscriptions
 from napari_prdenoise.widgets.compare.metrics_panel import MetricsPanel, Subjects
 from napari_prdenoise.widgets.compare.views import FLIP_KEY, VIEWS, Flip, View
 

@@ -8,9 +8,8 @@ from napari.layers import Image
 from napari_prdenoise.arrays.axes import UNKNOWN, context_axis, stack_axes
 from napari_prdenoise.jobs import Job, Progress
 from napari_prdenoise.models.catalogue import architectures
-from napari_prdenoise.widgets.common.background import Background
+from napari_prdenoise.widgets.common import Background, Source
 from napari_prdenoise.widgets.common.controls import text_label
-from napari_prdenoise.widgets.common.layers import Source
 
 AUTO, NONE = "auto", "none"
 # Each button's text and value, and the value that "auto" amounts to.

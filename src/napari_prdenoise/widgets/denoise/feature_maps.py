@@ -1,39 +1,32 @@
 """Shows the feature-space denoiser's maps as layers."""
 
 import re
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import napari
 import numpy as np
 from magicgui.widgets import Container, Label, LineEdit, PushButton
 from napari.layers import Image
 
-from napari_prdenoise.arrays.regions import Region, size_of
-from napari_prdenoise.arrays.wrapper import ImageArray
+from napari_prdenoise.arrays import ImageArray, Region
+from napari_prdenoise.arrays.regions import size_of
 from napari_prdenoise.jobs import Job
 from napari_prdenoise.settings import Settings
+from napari_prdenoise.widgets.common import JobBar, Source
 from napari_prdenoise.widgets.common.controls import row
 from napari_prdenoise.widgets.common.helper_layers import add_helper, discard
-from napari_prdenoise.widgets.common.job_bar import JobBar
-from napari_prdenoise.widgets.common.layers import Source, derive, translation_to
+from napari_prdenoise.widgets.common.layers import derive, translation_to
 from napari_prdenoise.widgets.common.view_region import middle, shown_axes, visible_region
 from napari_prdenoise.widgets.denoise.jobs import plan_layer, region_to_read
 
 SIDE, MOST = 768, 8
 
 
-class ViewMaps(NamedTuple):
-    """The maps of a region of the `shown` axes, as (before and after, number, Y, X)."""
-
-    region: Region
-    shown: list[int]
-    numbers: list[int]
-    maps: np.ndarray
-
-
 def _maps(
     source: Source, settings: Settings, region: Region, shown: list[int], text: str
-) -> Job[ViewMaps]:
+) -> Job[dict[int, np.ndarray]]:
+    """For each number in `text`, its map of the region, as (before and after, Y, X)."""
     from napari_prdenoise.inference.features import feature_maps
 
     words = re.findall(r"[^,\s]+", text)
@@ -45,8 +38,8 @@ def _maps(
     plan = yield from plan_layer(source, settings)
     read = region_to_read(source, plan, region, shown)
     maps = feature_maps(plan, ImageArray(source.data, plan.axes), read, numbers)
-    upright = plan.axes.index("Y") == shown[0]
-    return ViewMaps(region, shown, numbers, maps if upright else maps.swapaxes(-1, -2))
+    maps = maps if plan.axes.index("Y") == shown[0] else maps.swapaxes(-1, -2)
+    return dict(zip(numbers, maps.swapaxes(0, 1), strict=True))
 
 
 class FeatureMaps(Container):
@@ -55,7 +48,7 @@ class FeatureMaps(Container):
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__(labels=False)
         self.margins = (0, 0, 0, 0)
-        self._viewer, self._source_id = viewer, None
+        self._viewer = viewer
         self._layer_ids: list[Any] = []
         self.numbers = LineEdit(value="1, 100, 190", tooltip="Which of the 190 feature maps.")
         self.button = PushButton(text="Show feature maps")
@@ -64,19 +57,17 @@ class FeatureMaps(Container):
         self.extend([row(Label(value="Maps"), self.numbers, self.button), self.progress])
 
     def run(self, layer: Image, settings: Settings) -> None:
-        self._source_id = layer.unique_id
         region = middle(visible_region(self._viewer, layer), SIDE)
         shown = shown_axes(self._viewer, layer)
         job = _maps(Source.of(layer), settings, region, shown, self.numbers.value)
-        self.progress.job.start(job, self._add)
+        self.progress.job.start(job, partial(self._add, layer.unique_id, region, shown))
 
-    def _add(self, answer: ViewMaps) -> None:
-        region, axes, numbers, maps = answer
+    def _add(self, key: Any, region: Region, axes: list[int], maps: dict[int, np.ndarray]) -> None:
         layers = {layer.unique_id: layer for layer in self._viewer.layers}
         self.progress.status.value = ""
-        if (source := layers.get(self._source_id)) is None:
+        if (source := layers.get(key)) is None:
             return
-        for old in (layers[key] for key in self._layer_ids if key in layers):
+        for old in (layers[x] for x in self._layer_ids if x in layers):
             discard(self._viewer, old)
         shown = np.isin(range(source.ndim), axes)
         place = {
@@ -87,7 +78,7 @@ class FeatureMaps(Container):
         }
         look = {"rgb": False, "colormap": "viridis", "blending": "translucent", "gamma": 1}
         self._layer_ids = []
-        for number, pair in zip(numbers, maps.swapaxes(0, 1), strict=True):
+        for number, pair in maps.items():
             low, high = np.percentile(pair, [0.5, 99.5]).tolist()
             for when, values in zip(("before", "after"), pair, strict=True):
                 layer = derive(

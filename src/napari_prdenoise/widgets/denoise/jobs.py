@@ -9,17 +9,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from napari_prdenoise.arrays import ImageArray, ImagePair, Region, Sliceable
 from napari_prdenoise.arrays.binning import pyramid
-from napari_prdenoise.arrays.pairs import ImagePair
-from napari_prdenoise.arrays.regions import Region
-from napari_prdenoise.arrays.wrapper import ImageArray, Sliceable
 from napari_prdenoise.io.metadata import FileImage, file_order
 from napari_prdenoise.io.ome_zarr.reader import read_levels
 from napari_prdenoise.jobs import Job, Progress, part_of
 from napari_prdenoise.settings import TUNING_SECONDS, Settings
 from napari_prdenoise.training.finetune.results import TuningResult
-from napari_prdenoise.widgets.common.layers import Source
-from napari_prdenoise.workflows.denoise import plan_image
+from napari_prdenoise.widgets.common import Source
+from napari_prdenoise.workflows.denoise import Destination, plan_image
 from napari_prdenoise.workflows.finetune import tune_and_keep
 from napari_prdenoise.workflows.save import Output, save
 
@@ -36,7 +34,8 @@ class LayerResult(NamedTuple):
 
 def plan_layer(source: Source, settings: Settings) -> Job["Plan"]:
     """Plan for a result that will be a layer. Finding the axes may read the layer's file."""
-    return (yield from plan_image(source.wrapped(settings.axes), settings, rgb_layer=source.rgb))
+    image = ImageArray(source.data, source.header(settings.axes).axes)
+    return (yield from plan_image(image, settings, Destination(rgb_layer=source.rgb)))
 
 
 def region_to_read(source: Source, plan: "Plan", region: Region, shown: list[int]) -> Region:

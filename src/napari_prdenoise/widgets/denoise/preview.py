@@ -9,21 +9,14 @@ import numpy as np
 from napari.layers import Image
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_prdenoise.arrays.regions import Region, size_of
-from napari_prdenoise.arrays.wrapper import ImageArray
+from napari_prdenoise.arrays import ImageArray, Region
+from napari_prdenoise.arrays.regions import size_of
 from napari_prdenoise.jobs import Job
 from napari_prdenoise.settings import Settings
-from napari_prdenoise.widgets.common.background import Background
+from napari_prdenoise.widgets.common import Background, Source, Subscriptions
 from napari_prdenoise.widgets.common.controls import delayed
 from napari_prdenoise.widgets.common.helper_layers import add_helper, discard
-from napari_prdenoise.widgets.common.layers import (
-    Source,
-    derive,
-    results_of,
-    shows_through,
-    translation_to,
-)
-from napari_prdenoise.widgets.common.subscriptions import Subscriptions
+from napari_prdenoise.widgets.common.layers import derive, results_of, shows_through, translation_to
 from napari_prdenoise.widgets.common.view_region import middle, shown_axes, visible_region
 from napari_prdenoise.widgets.denoise.jobs import plan_layer, region_to_read
 

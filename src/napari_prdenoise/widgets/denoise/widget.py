@@ -11,18 +11,16 @@ from napari_prdenoise.memory import fits_in_memory
 from napari_prdenoise.models.catalogue import architectures, model_names
 from napari_prdenoise.settings import OutputFormat, Settings
 from napari_prdenoise.training.finetune.results import TuningResult
-from napari_prdenoise.widgets.common import controls
-from napari_prdenoise.widgets.common.background import Background
-from napari_prdenoise.widgets.common.dock import Dock, announce_model
+from napari_prdenoise.widgets.common import Background, Dock, JobBar, Source, controls
+from napari_prdenoise.widgets.common.dock import announce_model
 from napari_prdenoise.widgets.common.helper_layers import image_layers
-from napari_prdenoise.widgets.common.job_bar import JobBar
-from napari_prdenoise.widgets.common.layers import RECORD_KEY, Source, add_result, derive
+from napari_prdenoise.widgets.common.layers import RECORD_KEY, add_result, derive
 from napari_prdenoise.widgets.denoise import jobs
 from napari_prdenoise.widgets.denoise.context_picker import ContextPicker
 from napari_prdenoise.widgets.denoise.feature_maps import FeatureMaps
 from napari_prdenoise.widgets.denoise.jobs import LayerResult
 from napari_prdenoise.widgets.denoise.preview import Preview
-from napari_prdenoise.workflows.denoise import SAME_DTYPE, choose_dtype
+from napari_prdenoise.workflows.denoise import SAME_DTYPE, Destination, choose_dtype
 
 SELECTED = "All selected layers"
 AUTO = "auto"
@@ -108,7 +106,7 @@ class DenoiseWidget(Dock):
             return
         sources, stores = [Source.of(layer) for layer in layers], []
         for source in sources:
-            dtype = choose_dtype(source.data.dtype, settings.dtype, rgb_layer=source.rgb)
+            dtype = choose_dtype(source.data.dtype, settings.dtype, Destination(source.rgb))
             store = None
             if not fits_in_memory(source.data.shape, dtype, MEMORY_SHARE / len(sources)):
                 title = "The result is too large for memory. Where should it be written?"

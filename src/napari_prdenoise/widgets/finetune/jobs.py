@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from skimage.draw import polygon2mask
 
-from napari_prdenoise.arrays.pairs import ImagePair
+from napari_prdenoise.arrays import ImagePair
 from napari_prdenoise.arrays.regions import shape_of
 from napari_prdenoise.jobs import Job
 from napari_prdenoise.settings import Settings
 from napari_prdenoise.training.finetune.results import TuningResult
+from napari_prdenoise.widgets.common import Source
 from napari_prdenoise.widgets.common.drawings import bounding_region
-from napari_prdenoise.widgets.common.layers import Source
 from napari_prdenoise.workflows.finetune import tune_and_keep
 
 

@@ -7,8 +7,7 @@ from magicgui.widgets import ComboBox, Container, PushButton
 from qtpy.QtWidgets import QFileDialog, QInputDialog, QMessageBox
 
 from napari_prdenoise.models import catalogue
-from napari_prdenoise.widgets.common import controls
-from napari_prdenoise.widgets.common.job_bar import JobBar
+from napari_prdenoise.widgets.common import JobBar, controls
 from napari_prdenoise.workflows.finetune import import_model
 
 FORMAT = {"Model": catalogue.SUFFIX[1:]}

@@ -12,11 +12,10 @@ from napari_prdenoise.jobs import Progress
 from napari_prdenoise.models.catalogue import model_names
 from napari_prdenoise.settings import TUNING_SECONDS, Settings
 from napari_prdenoise.training.finetune.results import TuningProgress, TuningResult
-from napari_prdenoise.widgets.common import controls, drawings
-from napari_prdenoise.widgets.common.dock import Dock, announce_model, offer_model
+from napari_prdenoise.widgets.common import Dock, JobBar, Source, controls, drawings
+from napari_prdenoise.widgets.common.dock import announce_model, offer_model
 from napari_prdenoise.widgets.common.helper_layers import image_layers
-from napari_prdenoise.widgets.common.job_bar import JobBar
-from napari_prdenoise.widgets.common.layers import RECORD_KEY, Source
+from napari_prdenoise.widgets.common.layers import RECORD_KEY
 from napari_prdenoise.widgets.common.plots import COLOURS, plot_widget
 from napari_prdenoise.widgets.finetune.jobs import LayerPair, tune_layers
 from napari_prdenoise.widgets.finetune.saved_models import FORMAT, SavedModels
