@@ -67,7 +67,8 @@ def denoise(
 
     Returns
     -------
-    An array of the image's shape and units: NumPy for NumPy, and lazy dask for dask or zarr.
+    An array of the image's shape and units: NumPy for NumPy, and lazy dask for dask, zarr or
+    HDF5. An xarray counts as the array inside it.
 
     Raises
     ------
@@ -100,11 +101,39 @@ def finetune(
 ) -> "Model":
     """Adapt a model to noisy images, given cleaner ones or second frames of the same scenes.
 
-    `noisy` and `clean` are two arrays or two lists of arrays. References are registered and matched
-    in gain and offset first. The result's `.report` gives the held-out scores and what was done.
-    A model that clearly beats the base model is saved among the user's models, under `name` or a
-    free one like it. Otherwise the base model is returned, with a warning. `denoise` documents
-    `axes` and `context`.
+    Each reference is registered to its noisy image, and matched to it in gain and offset. An edge
+    of every patch is held out, and the weights that score best there are kept.
+
+    Parameters
+    ----------
+    noisy, clean
+        Two arrays of one shape, or two lists of such arrays, at least 48 x 48 pixels each.
+    model
+        The model to start from, as `denoise` takes it.
+    axes, device, context
+        As in `denoise`.
+    seconds
+        How long to spend.
+    progress
+        Called as `progress(done, total)` after each step.
+    name
+        What to save the model as. A name that is taken gets a number.
+
+    Returns
+    -------
+    Model
+        The tuned model, saved among the user's, if it clearly beats the base. Otherwise the base
+        model. Its `.report` gives the held-out scores and what was done to the pairs.
+
+    Raises
+    ------
+    ValueError
+        If a setting is unusable, or a pair is mismatched, unrelated, identical or swapped.
+
+    Warns
+    -----
+    UserWarning
+        If the base model is kept, or the tuned one could not be saved.
     """
     from napari_prdenoise.workflows.finetune import tune_and_keep
 
@@ -129,10 +158,33 @@ def measure(
 ) -> Scores:
     """Score an image against a cleaner one of the same shape.
 
-    Gives `.psnr`, `.si_psnr` (after a least-squares gain and offset), `.ssim` (Wang et al. 2004,
-    with the Gaussian window) and `.fsim` (Zhang et al. 2011; FSIMc for RGB). `data_range` is by
-    default the reference's maximum minus its minimum, or 255 for uint8. Alpha, and pixels that
-    are not finite, are left out.
+    Alpha, and pixels that are not finite in both, are left out. One plane is read at a time.
+
+    Parameters
+    ----------
+    image, reference
+        Arrays of one shape.
+    axes
+        As in `denoise`.
+    data_range
+        The peak for PSNR, SSIM and FSIM. By default the reference's maximum minus its minimum, or
+        255 for uint8.
+
+    Returns
+    -------
+    Scores
+        With `.psnr`, `.si_psnr` (after a least-squares gain and offset), `.ssim` (with the Gaussian
+        window of [1]_) and `.fsim` ([2]_; FSIMc for RGB).
+
+    Raises
+    ------
+    ValueError
+        If the shapes differ, no pixel is finite in both, or the range is not positive.
+
+    References
+    ----------
+    .. [1] Wang, Bovik, Sheikh and Simoncelli 2004, IEEE Transactions on Image Processing 13.
+    .. [2] Zhang, Zhang, Mou and Zhang 2011, doi:10.1109/TIP.2011.2109730.
     """
     return drain(score(ImagePair.of(image, reference, axes), data_range))
 
@@ -140,9 +192,24 @@ def measure(
 def estimate_noise(image: Any, *, axes: str | None = None) -> "Noise":
     """Estimate the noise in each channel, from a bounded and repeatable sample.
 
-    Gives `.sigma` (RMS, in the image's units), `.gain` and `.constant` (of the line of variance
-    against intensity) and `.correlation` (of neighbouring pixels). Each is a float, or an array
-    for an image with several channels or colours.
+    Parameters
+    ----------
+    image
+        An integer or float array with two or more axes.
+    axes
+        As in `denoise`. Each index of C, and each colour of S, is measured apart.
+
+    Returns
+    -------
+    Noise
+        With `.sigma` (RMS, in the image's units), `.gain` and `.constant` (of the line of variance
+        against intensity) and `.correlation` (of neighbouring pixels). Each is a float, or an array
+        for an image with several channels or colours.
+
+    Raises
+    ------
+    ValueError
+        If the array is no image, or the axes do not fit it.
     """
     from napari_prdenoise.inference.noise.estimate import estimate
 

@@ -249,6 +249,7 @@ def demo(
 
 
 def main() -> None:
+    """Run the command. A refused request prints one line, and exits with status 2."""
     atexit.register(gc.freeze)  # Collecting torch's objects at exit is slow.
     # A damaged file is reported once, by us.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)

@@ -22,6 +22,7 @@ def _group_caps() -> Iterator[int]:
 
 
 def free_memory() -> int:
+    """The bytes that this process can still take: the least that any cap leaves it."""
     process = psutil.Process()
     used = process.memory_info()
     room = [psutil.virtual_memory().available, *(cap - used.rss for cap in _group_caps())]

@@ -30,12 +30,14 @@ def cell() -> list[LayerData]:
 
 
 def tissue() -> list[LayerData]:
+    """An 8-bit RGB stain, with shot noise of one photon for every five levels."""
     clean = data.immunohistochemistry()
     noisy = np.random.default_rng(0).poisson(clean / 5) * 5.0
     return _layers("tissue", _eight_bit(noisy), clean, rgb=True)
 
 
 def camera() -> list[LayerData]:
+    """A gray photograph from 0 to 255, with Gaussian noise of deviation 25."""
     clean = data.camera()
     noisy = np.random.default_rng(0).normal(clean, 25).astype(np.float32)
     return _layers("camera", noisy, clean, contrast_limits=(0, 255))

@@ -40,6 +40,7 @@ def halve(block: np.ndarray, y: int = -2, x: int = -1) -> np.ndarray:
 
 
 def pyramid(image: np.ndarray, axes: str) -> list[np.ndarray]:
+    """The image and its halvings in Y and X, down to at most SMALLEST_SIDE pixels a side."""
     levels, (y, x) = [image], map(axes.index, "YX")
     while max(levels[-1].shape[y], levels[-1].shape[x]) > SMALLEST_SIDE:
         levels.append(halve(levels[-1], y, x))

@@ -9,6 +9,7 @@ TOLERATED_LOSS = 0.01
 
 
 def result_dtype(source: np.dtype, requested: DTypeLike | None) -> np.dtype:
+    """The requested dtype, checked and in native byte order, or else a float for `source`."""
     if requested is None:
         return np.dtype(np.float64 if source.kind == "f" and source.itemsize >= 8 else np.float32)
     try:
@@ -47,6 +48,7 @@ class Caster:
         return rounded
 
     def warn_of_loss(self) -> None:
+        """Warn if the pieces so far lost or gained over TOLERATED_LOSS of their intensity."""
         if abs(self.change) > TOLERATED_LOSS * self.total:
             warnings.warn(
                 f"Rounding and clipping to {self.dtype} changed the total intensity by more than "

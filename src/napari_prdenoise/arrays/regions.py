@@ -12,14 +12,17 @@ BAND = 512
 
 
 def whole(shape: Sequence[int]) -> Region:
+    """The region that covers an array of this shape."""
     return tuple(slice(0, size) for size in shape)
 
 
 def shape_of(region: Region) -> tuple[int, ...]:
+    """The shape of the array that reading a region gives."""
     return tuple(s.stop - s.start for s in region)
 
 
 def size_of(region: Region) -> int:
+    """The number of values in a region."""
     return math.prod(shape_of(region))
 
 
@@ -50,6 +53,7 @@ def grow(region: Region, axes: str, shape: Sequence[int], halo: int, grid: int) 
 
 
 def round_up(value: float, multiple: int) -> int:
+    """The least multiple of `multiple` that is at least `value`."""
     return math.ceil(value / multiple) * multiple
 
 
@@ -83,6 +87,7 @@ def chunk_steps(shape: tuple[int, ...], axes: str) -> list[int]:
 
 
 def chunks(shape: tuple[int, ...], axes: str) -> Iterator[Region]:
+    """The pieces in which an image is streamed, in C order. `chunk_steps` gives their size."""
     return split(whole(shape), chunk_steps(shape, axes))
 
 

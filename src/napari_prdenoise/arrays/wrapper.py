@@ -18,9 +18,13 @@ class Sliceable(Protocol):
     """What all the array libraries offer: a shape, a NumPy dtype, and reading by slices."""
 
     @property
-    def shape(self) -> tuple[int, ...]: ...
+    def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
+
     @property
-    def dtype(self) -> np.dtype: ...
+    def dtype(self) -> np.dtype:
+        """The type of the pixels."""
+
     def __getitem__(self, key: Any, /) -> Any: ...
 
 

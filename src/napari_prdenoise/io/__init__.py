@@ -1,1 +1,1 @@
-"""Image files: their pixels, axes and calibration."""
+"""Image files, with their pixels, axes and calibration; tables; atomic writes."""

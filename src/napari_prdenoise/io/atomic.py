@@ -19,6 +19,7 @@ OLD = "replaced"
 
 
 def refuse_existing(path: Path, overwrite: bool) -> None:
+    """Raise ValueError if writing to `path` would replace something unasked."""
     if path.exists() and not overwrite:
         raise ValueError(
             f"{path} already exists. Choose another name, "

@@ -37,6 +37,7 @@ class Header:
     native: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def length(self, letter: str) -> int:
+        """The length of the axis with this letter, or 1 if there is none."""
         return self.shape[self.axes.index(letter)] if letter in self.axes else 1
 
     @property
@@ -46,7 +47,7 @@ class Header:
 
 
 class FileImage(NamedTuple):
-    """`data` can be sliced, and may not have been read yet."""
+    """An image's pixels and its header. The pixels may not have been read yet."""
 
     data: Sliceable
     header: Header

@@ -30,6 +30,7 @@ def _decode_png(path: Path, picture: PIL.Image.Image, native: dict[str, Any]) ->
 
 
 def read_picture(path: Path) -> list[FileImage]:
+    """The one image in a PNG or JPEG, read whole. The content tells which, not the suffix."""
     native: dict[str, Any] = {}
     # Unlike PIL.Image.open, the formats' own classes do not refuse very large pictures.
     with path.open("rb") as file:
@@ -59,7 +60,7 @@ def read_picture(path: Path) -> list[FileImage]:
 
 
 def create_picture(path: Path, headers: Sequence[Header]) -> list[Write]:
-    """The file is written when its last row arrives."""
+    """A writer that gathers one plane, and saves the file when its last row arrives."""
     header, *others = headers
     is_png, samples = path.suffix.lower() == ".png", header.length("S")
     if others or header.axes not in ("YX", "YXS"):

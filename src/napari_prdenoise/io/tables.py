@@ -14,6 +14,7 @@ def _as_text(cell: object) -> object:
 
 
 def write_csv(path: Path, rows: Iterable[Sequence[object]], overwrite: bool = False) -> None:
+    """Write rows atomically, in UTF-8 with the mark that spreadsheets need to recognise it."""
     with (
         atomic_path(path, overwrite=overwrite) as draft,
         draft.open("w", newline="", encoding="utf-8-sig") as file,

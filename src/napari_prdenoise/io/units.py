@@ -35,6 +35,7 @@ def symbol(spelling: str | None) -> str:
 
 
 def full_name(unit: str) -> str:
+    """The name that OME-Zarr uses for a symbol, such as "micrometer". Unknown ones stay."""
     return KNOWN[unit][1] if unit in KNOWN else unit
 
 

@@ -12,6 +12,7 @@ class Moments:
         self.count, self.mean, self._sums = 0, np.zeros(2), np.zeros((2, 2))
 
     def add(self, a: np.ndarray, b: np.ndarray) -> None:
+        """Take in paired values, by merging their centred sums with those so far."""
         if not a.size:
             return
         mean = np.array([a.mean(), b.mean()])
@@ -22,6 +23,7 @@ class Moments:
 
     @property
     def covariance(self) -> np.ndarray:
+        """The 2 x 2 covariance matrix of all the values so far."""
         return self._sums / max(self.count, 1)
 
     def fit(self) -> tuple[float, float]:
@@ -30,5 +32,6 @@ class Moments:
         return float(gain), float(self.mean[1] - gain * self.mean[0])
 
     def correlation(self) -> float:
+        """Pearson's correlation, or 0 if either variable is constant."""
         spread = math.sqrt(self._sums[0, 0]) * math.sqrt(self._sums[1, 1])
         return float(self._sums[0, 1] / spread) if spread else 0.0

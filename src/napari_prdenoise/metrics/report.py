@@ -18,6 +18,8 @@ KEPT_INTENSITY = 1.0
 
 
 class NamedImage(NamedTuple):
+    """An image, and the title of its column."""
+
     name: str
     data: Sliceable
 
@@ -30,6 +32,7 @@ class Row(NamedTuple):
     style: str
 
     def cells(self) -> list[str]:
+        """The figures as text: empty where one does not apply, and "n/a" for NaN."""
         return [
             "" if v is None else "n/a" if math.isnan(v) else format(v, self.style)
             for v in self.values
@@ -38,7 +41,10 @@ class Row(NamedTuple):
 
 @dataclass
 class Report:
-    """`curves` holds one value for each plane or place along a line, by column."""
+    """A table with a column for each image, sentences on how to read it, and curves.
+
+    `curves` holds one value for each plane or place along a line, by column.
+    """
 
     names: list[str]
     rows: list[Row] = field(default_factory=list)
@@ -47,6 +53,7 @@ class Report:
     curve_labels: tuple[str, str] = ("", "")
 
     def as_text(self) -> str:
+        """The table in aligned columns, and then the sentences, for a terminal."""
         table = [["", *self.names], *([row.label, *row.cells()] for row in self.rows)]
         first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
         lines = [
@@ -56,6 +63,7 @@ class Report:
         return "\n".join([*lines, "", *self.readings])
 
     def as_rows(self) -> list[Sequence[object]]:
+        """The table at full precision, and then the curves' points, for a CSV file."""
         rows: list[Sequence[object]] = [["Figure", *self.names]]
         rows += [[row.label, *row.values] for row in self.rows]
         along, label = self.curve_labels
@@ -135,7 +143,11 @@ def assess(
     mask: np.ndarray | None = None,
     data_range: float | None = None,
 ) -> Job[Report]:
-    """Scores need `reference`, and the checks of what was removed need `noisy`."""
+    """Measure results, in a table with a column for each and for the `noisy` image.
+
+    Scores need `reference`, and the checks of what was removed need `noisy`. `region` and `mask`
+    limit what is measured, as in an `ImagePair`.
+    """
 
     def pair(image: Sliceable, other: Sliceable) -> ImagePair:
         whole = ImagePair.of(image, other, axes)

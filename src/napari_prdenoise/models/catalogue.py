@@ -27,16 +27,19 @@ DAMAGE = (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeE
 
 
 def user_folder() -> Path:
+    """Where the user's models are kept: PRDENOISE_MODELS, or else the system's usual place."""
     default = platformdirs.user_data_path("napari-prdenoise", appauthor=False) / "models"
     return Path(os.environ.get("PRDENOISE_MODELS") or default)
 
 
 def saved_models() -> dict[str, Path]:
+    """The user's model files by name, without any that a bundled model's name hides."""
     paths = sorted(user_folder().glob(f"*{SUFFIX}"))
     return {path.stem: path for path in paths if path.stem not in BUNDLED}
 
 
 def model_names() -> list[str]:
+    """Every name that `load_model` takes, the bundled ones first."""
     return [*BUNDLED, *saved_models()]
 
 
@@ -55,6 +58,7 @@ def model_files(name_or_path: str | Path) -> list[Path]:
 
 
 def read_header(path: Path) -> dict[str, Any]:
+    """A model file's description of itself. The weights are not read."""
     with safetensors.safe_open(path, "numpy") as file:
         return json.loads(file.metadata()[HEADER_KEY])
 
@@ -78,10 +82,11 @@ def free_path(name: str, replacing: str = "") -> Path:
 
 
 def copy_model(source: Path, target: Path, *, overwrite: bool = False) -> None:
+    """Copy a model file atomically."""
     with atomic_path(target, overwrite=overwrite) as draft:
         shutil.copyfile(source, draft)
 
 
 def rename_model(name: str, new_name: str) -> str:
-    """Returns the name that the model got."""
+    """Rename a saved model, never over another, and return the name that it got."""
     return saved_models()[name].rename(free_path(new_name, name)).stem

@@ -4,6 +4,7 @@ import napari
 
 
 def open_demo() -> napari.Viewer:
+    """Open a viewer with the photograph sample, and start to denoise it."""
     viewer = napari.Viewer()
     viewer.open_sample("napari-prdenoise", "camera")
     _, widget = viewer.window.add_plugin_dock_widget("napari-prdenoise", "Denoise")
@@ -12,5 +13,6 @@ def open_demo() -> napari.Viewer:
 
 
 def show_demo() -> None:
+    """Open the demo, and run until its window is closed."""
     open_demo()
     napari.run()

@@ -20,6 +20,8 @@ from napari_prdenoise.workflows.tasks import Task, signature
 
 @dataclass
 class BatchSummary:
+    """What became of each task. `companions` are files whose planes another's output holds."""
+
     written: list[Task] = field(default_factory=list)
     finished_before: list[Task] = field(default_factory=list)
     companions: list[Task] = field(default_factory=list)
@@ -53,10 +55,12 @@ def _is_finished(task: Task, settings: Settings) -> bool:
     return [r | {"device": None} for r in found] == [r | {"device": None} for r in wanted]
 
 
-def _denoise_file(task: Task, settings: Settings, force: bool, stream: Stream | None) -> Job[None]:
+def _denoise_file(
+    task: Task, settings: Settings, overwrite: bool, stream: Stream | None
+) -> Job[None]:
     with open_images(task.source) as images:
         outputs = yield from _outputs(images, task, settings)
-        yield from save(task.output, outputs, overwrite=force, stream=stream)
+        yield from save(task.output, outputs, overwrite=overwrite, stream=stream)
 
 
 def denoise_files(

@@ -43,6 +43,7 @@ def _stream(client: Any, plan: Plan, image: ImageArray, write: Write) -> Job[Non
 
 @contextmanager
 def connect(address: str) -> Iterator[Stream]:
+    """Connect to a scheduler that has workers, and give a stream that computes on them."""
     try:
         from distributed import Client
     except ImportError as error:

@@ -37,6 +37,7 @@ def _paths(noisy: Path, clean: Path) -> list[tuple[Path, Path]]:
 
 @contextmanager
 def open_pairs(noisy: Path, clean: Path, axes: str | None) -> Iterator[dict[str, ImagePair]]:
+    """A named pair for every series in the files, which stay open within the block."""
     pairs = {}
     with ExitStack() as stack:
         for paths in _paths(noisy, clean):

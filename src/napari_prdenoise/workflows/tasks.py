@@ -15,6 +15,8 @@ MICROSCOPE_FORMATS = {".czi", ".ims", ".lif", ".mrc", ".nd2", ".npy"}
 
 @dataclass(frozen=True)
 class Task:
+    """One file to denoise, and where its result goes."""
+
     source: Path
     output: Path
 
@@ -27,6 +29,7 @@ def signature(path: Path) -> dict[str, Any]:
 
 
 def is_folder(path: Path) -> bool:
+    """Whether a path is a folder of files, and not a zarr store, which is one image file."""
     return (
         path.is_dir()
         and path.suffix.lower() not in formats.ZARR.suffixes

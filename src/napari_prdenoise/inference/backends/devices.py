@@ -16,6 +16,8 @@ WITHOUT_TENSOR_CORES = r"GTX 16|MX[45]50|\bT([456]\d0|1[02]00|2000)\b"
 
 @dataclass(frozen=True)
 class Device:
+    """A torch device, and the precision that networks run in there."""
+
     where: torch.device
     precision: torch.dtype
 

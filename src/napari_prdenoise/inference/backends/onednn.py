@@ -14,12 +14,15 @@ LANES = 16
 
 
 class FusedConv(nn.Module):
+    """A `Conv` whose bias, activation and concatenated inputs are handled inside the kernel."""
+
     def __init__(self, conv: Conv) -> None:
         super().__init__()
         self.weight, self.bias, self.relu = conv.weight, conv.bias, conv.relu
         self.padding, self.stride = conv.padding, conv.stride
 
     def forward(self, x: Maps, skip: Tensor | None = None) -> Tensor:
+        """Convolve maps (n, channels, Y, X), or a list of such parts, and add any `skip`."""
         x = self._whole(x) if isinstance(x, Tensor) else self._in_parts(x)
         return x if skip is None else x.add_(skip)
 
@@ -53,6 +56,7 @@ class FusedConv(nn.Module):
 
 
 def fuse(network: nn.Module) -> None:
+    """Swap a network's convolutions for fused ones, in place. It can then no longer be trained."""
     for module in network.modules():
         if isinstance(module, CAFFM):
             module.freeze()

@@ -10,17 +10,19 @@ AXIS_TYPES = {"T": "time", "C": "channel", "Z": "space", "Y": "space", "X": "spa
 
 
 def ome_attributes(group: zarr.Group) -> dict[str, Any]:
+    """A group's OME attributes, which from version 0.5 lie under a key of their own."""
     attributes: Any = group.attrs.asdict()
     return attributes.get("ome", attributes)
 
 
 def ome_letters(axes: str) -> str:
+    """What OME-Zarr calls these axes: RGB samples are channels, and no axis is unknown."""
     if "S" in axes and "C" in axes:
         raise ValueError("OME-Zarr cannot hold channels of RGB images. Write a .tif.")
     return name_axes(axes.replace("S", "C"))
 
 
 def ome_order(axes: str) -> list[int]:
-    """The specification fixes the order of the axes."""
+    """The permutation that puts the axes in the order TCZYX, as the specification demands."""
     letters = ome_letters(axes)
     return [letters.index(letter) for letter in AXIS_TYPES if letter in letters]

@@ -111,6 +111,7 @@ def _as_given(image: FileImage) -> FileImage:
 
 
 def read_omezarr(path: Path) -> list[FileImage]:
+    """Every image in a store, at full resolution and unread, with Y, X and S last."""
     return [_as_given(image) for image in _stored_images(path)]
 
 

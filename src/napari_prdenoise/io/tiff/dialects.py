@@ -134,6 +134,7 @@ def _resolution_tags(header: Header) -> Fields:
 
 
 def imagej_options(header: Header) -> Fields:
+    """The arguments of `TiffWriter.write` that store a header as ImageJ does."""
     info = {"axes": header.axes, **header.native.get("imagej", {})}
     info["Info"] = f"{info.get('Info', '')}\n{_record(header)}".lstrip("\n")
     unit = next((header.steps[a].unit for a in "XZ" if a in header.steps), "")
@@ -155,6 +156,7 @@ def imagej_options(header: Header) -> Fields:
 
 
 def ome_options(header: Header) -> Fields:
+    """The arguments of `TiffWriter.write` that store a header as OME-XML."""
     info: Fields = {"axes": name_axes(header.axes), "Description": _record(header)}
     for letter, key in OME_STEPS.items():
         if step := header.steps.get(letter):
@@ -171,6 +173,7 @@ def ome_options(header: Header) -> Fields:
 
 
 def plain_options(header: Header) -> Fields:
+    """The arguments of `TiffWriter.write` that store a header in tifffile's own JSON."""
     info = {"axes": header.axes, "steps": header.steps, "channel_names": header.channel_names}
     info |= {"name": header.name, PROVENANCE_KEY: header.provenance}
     return {"metadata": info, **_resolution_tags(header)}

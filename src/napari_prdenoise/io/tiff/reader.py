@@ -56,6 +56,7 @@ class TiffArray:
         return self[(slice(None),) * self.ndim]
 
     def close(self) -> None:
+        """Let go of the file. A later read opens it again."""
         if "_decoder" in vars(self):
             vars(self).pop("_decoder").store.close()
 
@@ -121,6 +122,7 @@ def _read_series(path: Path, tiff: tifffile.TiffFile, index: int) -> FileImage:
 
 
 def stored_tiff_header(path: Path) -> Header:
+    """The first series' header, with its axes in the file's order."""
     with tifffile.TiffFile(path) as tiff:
         series = tiff.series[0]
         return Header(series.shape, series.dtype, _stored_axes(tiff, 0), **read_fields(tiff, 0))
@@ -134,6 +136,7 @@ def linked_files(path: Path) -> set[Path]:
 
 
 def read_tiff(path: Path) -> list[FileImage]:
+    """Every series in a file, with Y, X and S last. A truncated file raises OSError."""
     with tifffile.TiffFile(path) as tiff:
         if not _ends_properly(tiff):
             raise OSError("it ends before its last plane")

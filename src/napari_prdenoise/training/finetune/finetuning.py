@@ -40,6 +40,7 @@ class HeldOutScores:
 
     @property
     def improved(self) -> bool:
+        """Whether the tuned model beats the base by MARGIN."""
         return self.tuned >= self.base + MARGIN
 
     def __str__(self) -> str:
@@ -70,7 +71,12 @@ def tune(
     seconds: float,
     stop: threading.Event | None = None,
 ) -> Job[TuningResult]:
-    """Each pair is a noisy image and its reference. Setting `stop` ends with the best so far."""
+    """Tune `settings.model` on named pairs, each a noisy image and its reference.
+
+    The pairs are matched and cut into patches, and an edge of each is held out. That is scored
+    VALIDATIONS times within `seconds`, and the best weights are returned if they beat the base.
+    Setting `stop` ends with the best so far. Nothing is saved.
+    """
     if not (isinstance(seconds, Real) and 0 < seconds < math.inf):
         raise ValueError(f"The time must be a positive number of seconds, not {seconds!r}.")
     target = choose_device(settings.device)

@@ -14,7 +14,6 @@ from napari_prdenoise.training.finetune import registration
 from napari_prdenoise.training.finetune.patches import Patch, evenly_spaced
 
 SIDE, SMALLEST_SIDE = 512, 48
-# Of the noise variance in a pair, the reference may hold this much: about 1.5 times the RMS.
 NOISIER = 0.69
 MOST_WARP, MOST_BLUR = 0.15, 0.4
 
@@ -67,7 +66,17 @@ def _read(pair: ImagePair, region: Region, context: int | None) -> tuple[Patch, 
 
 
 def _shares_noise(patch: Patch) -> bool:
-    """Whether the reference was made from neighbouring planes, which a network would then copy."""
+    """Whether the reference was made from neighbouring planes, which a network would copy.
+
+    Take the finest detail of own = noisy - clean, and of other = neighbour - clean. If the
+    reference's noise is independent of both, their variances are equal and their covariance is at
+    least 0. If the reference is the mean of n frames, then with
+
+    - the neighbour but not this plane among them, var(other) / var(own) = (n - 1) / (n + 1), which
+      is under 0.7 for n up to 5;
+    - both among them, cov(own, other) / var(own) = -1 / (n - 1), which is under -0.06 for n up to
+      17.
+    """
     own = registration.band_pass(patch.noisy - patch.clean, 0, 1)
     for plane in patch.neighbours[np.isfinite(patch.neighbours).any((1, 2, 3))]:
         other = registration.band_pass(plane - patch.clean, 0, 1)
@@ -77,7 +86,16 @@ def _shares_noise(patch: Patch) -> bool:
 
 
 def _check_noise(patches: list[Patch], name: str) -> None:
-    """The scene adds the same variance to both halves, so any difference is their noise's."""
+    """Refuse a reference that is the noisy image itself, or that is clearly noisier.
+
+    The scene adds the same variance to a, the noisy half, and b, the reference. So with independent
+    noise, the reference's share of the pair's noise variance is
+
+        1 / 2 + (var(b) - var(a)) / (2 * var(a - b))
+
+    A second frame gives 0.5 and must pass. NOISIER is the share at 1.5 times the noisy image's RMS,
+    1.5 ** 2 / (1 + 1.5 ** 2). A difference under 1e-7 of the variance is taken for rounding.
+    """
     noisy = clean = difference = 0.0
     for patch in evenly_spaced(patches, 4):
         gaps = (patch.noisy + patch.clean) * 0
@@ -92,7 +110,12 @@ def _check_noise(patches: list[Patch], name: str) -> None:
 
 
 def _check_geometry(patches: list[Patch], name: str) -> None:
-    """A model would learn to blur in order to match such a reference, and score well for it."""
+    """Refuse a warped or blurred reference, by the median over three patches.
+
+    A model would learn to blur in order to match such a reference, and score well for it. Noise
+    alone gives about 0 or less for both figures, so MOST_WARP and MOST_BLUR pass a misfit only
+    while it is small beside the noise.
+    """
     warp, blur = np.median(
         [registration.warp_and_blur(p.noisy, p.clean) for p in evenly_spaced(patches, 3)], 0
     )
@@ -115,7 +138,23 @@ def match_pair(
 ) -> Job[tuple[list[Patch], str]]:
     """Up to `count` matched patches, and a sentence on what was done to the reference.
 
-    The patches have neighbouring planes along the axis `context`.
+    Each patch holds planes (samples, Y, X), and any neighbours along the axis `context`. Its
+    reference becomes
+
+        clean = gain * translate(reference, shift) + offset
+
+    1. Each half is scaled to span 1, and invalid pixels become NaN.
+    2. `registration.find_shift` gives the shift. A patch without one takes the median of the rest.
+    3. `registration.gain_terms` gives a gain for each sample. Its sums are put in common units, so
+       that a patch without a shift can take those of its whole channel. A colour with under 0.2 %
+       of the sums would have a gain made of noise, and takes that of all colours together. A
+       patch whose sums are not positive is dropped.
+    4. The offset makes the mean of noisy - clean zero, since denoising keeps the mean.
+    5. The pair is checked. Its neighbours are dropped if over 30 % of up to five patches find
+       their noise in the reference, so that one false alarm in five does not cost them.
+
+    Raises HarmfulPairError for a warped or blurred reference, and ValueError for a pair that is too
+    small, unrelated, identical, swapped or without structure.
     """
     sizes = [regions.shape_of(pair.region)[pair.axes.index(letter)] for letter in "YX"]
     if min(sizes) < SMALLEST_SIDE:
@@ -134,7 +173,6 @@ def match_pair(
     if not found:
         raise ValueError(f"{name}: the images seem unrelated. Use two images of the same field.")
 
-    # Empty patches tell nothing, so they go by the others.
     usual, terms = np.median(found, axis=0), []
     for i, (patch, shift, span) in enumerate(zip(patches, shifts, spans, strict=True)):
         clean = registration.translate(patch.clean, usual if shift is None else shift)
@@ -150,7 +188,6 @@ def match_pair(
         patches, shifts, spans, terms, channels, strict=True
     ):
         pooled = np.array(terms)[channels == channel].sum(0)
-        # A colour with little contrast of its own leans on the others.
         sums = pooled if shift is None else own
         total = sums.sum(1, keepdims=True)
         sums = np.where((sums > 0.002 * total).all(0), sums, total)
@@ -160,7 +197,7 @@ def match_pair(
         clean = patch.clean * (gain * span[1] / span[0]).astype(np.float32)[:, None, None]
         noise = np.ma.masked_invalid(patch.noisy - clean)
         if noise.count():
-            clean += noise.mean((1, 2))._filled(0)[:, None, None]
+            clean += noise.mean((1, 2)).filled(0)[:, None, None]
             matched.append(replace(patch, clean=clean))
             gains.append(gain.mean())
     if not matched:

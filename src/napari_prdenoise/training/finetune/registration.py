@@ -18,6 +18,11 @@ def _filled(patch: np.ndarray) -> np.ndarray:
 
 
 def band_pass(patch: np.ndarray, fine: float, coarse: float) -> np.ndarray:
+    """The detail of a patch (samples, Y, X) between two scales, as one plane (Y, X).
+
+    It is the mean of the samples under a Gaussian of deviation `fine`, less the same under a box of
+    deviation `coarse`, which is about 3.5 times as wide.
+    """
     plane = _filled(patch.mean(0))
     return ndimage.gaussian_filter(plane, fine) - ndimage.uniform_filter(
         plane, int(3.5 * coarse) | 1
@@ -44,7 +49,16 @@ def _peak(a: np.ndarray, b: np.ndarray, steps: int) -> np.ndarray:
 
 
 def find_shift(noisy: np.ndarray, clean: np.ndarray) -> np.ndarray | None:
-    """How far to move `clean` down and right, or None if the two show nothing in common."""
+    """How far to move `clean` down and right, or None if the two show nothing in common.
+
+    The shift (y, x) is the peak of the cross-correlation, first in whole pixels and then in
+    twentieths. Both are band-passed beforehand, since noise rules the finest scale and shading the
+    coarsest. A peak is not believed if:
+
+    - it lies over a quarter of the patch away, where the overlap gets small;
+    - the overlap's normalised correlation is at most max(0.25, 36 / sqrt(pixels)). Chance
+      correlation falls as 1 / sqrt(pixels), so the second term rules below 144 x 144.
+    """
     a, b = band_pass(noisy, 1.2, 6), band_pass(clean, 1.2, 6)
     if not (a.any() and b.any()):
         return None
@@ -52,7 +66,6 @@ def find_shift(noisy: np.ndarray, clean: np.ndarray) -> np.ndarray | None:
     if (np.abs(whole) > np.array(a.shape) / 4).any():
         return None
     a, b = a[_overlap(whole, a.shape)], b[_overlap(-whole, b.shape)]
-    # Small patches match better by chance.
     if np.vdot(a, b) <= max(0.25, 36 / a.size**0.5) * np.linalg.norm(a) * np.linalg.norm(b):
         return None
     fraction = _peak(a, b, 20)
@@ -60,7 +73,10 @@ def find_shift(noisy: np.ndarray, clean: np.ndarray) -> np.ndarray | None:
 
 
 def translate(clean: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    """Lanczos interpolation for the fraction. What moves in from outside is missing."""
+    """Move planes by a shift (y, x), with Lanczos interpolation for its fraction.
+
+    What moves in from outside is NaN.
+    """
     whole = np.round(shift).astype(int)
     moved = np.full_like(clean, np.nan)
     moved[:, *_overlap(whole, clean.shape[1:])] = clean[:, *_overlap(-whole, clean.shape[1:])]
@@ -75,10 +91,16 @@ def translate(clean: np.ndarray, shift: np.ndarray) -> np.ndarray:
 
 
 def gain_terms(noisy: np.ndarray, clean: np.ndarray) -> np.ndarray:
-    """Two sums for each sample, whose ratio is the gain from `clean` to `noisy`.
+    """Sums of shape (2, samples), whose ratio is the gain from `clean` to `noisy`.
 
-    Noise in the reference would drag a least-squares gain down. So each image is correlated with
-    the reference's neighbouring bins, which share its scene and not its noise.
+    With a and b the centred BIN x BIN sums of `noisy` and `clean`, and N(b) the sum of a bin's four
+    neighbours:
+
+        gain = sum(a * N(b)) / sum(b * N(b))
+
+    Least squares would have b in place of N(b), and the reference's noise would then swell the
+    denominator and drag the gain down. N(b) shares b's scene and not its noise: it is an
+    instrumental variable. The sums are kept apart so that patches can be pooled.
     """
     both = np.stack([noisy, clean])
     present = np.isfinite(both).all(0)
@@ -90,10 +112,17 @@ def gain_terms(noisy: np.ndarray, clean: np.ndarray) -> np.ndarray:
 
 
 def warp_and_blur(noisy: np.ndarray, clean: np.ndarray) -> tuple[float, float]:
-    """How much of a matched pair's difference a warp, and a blur, of the reference would explain.
+    """How much of a matched pair's difference a warp, and a blur, would explain.
 
-    The first is a share of the variance, and the second a correlation. Noise in the reference
-    adds nothing to the first, and lowers the second.
+    With d = noisy - clean and r the reference, both averaged over the samples:
+
+    - A small affine warp changes r by a weighted sum of six terms: its slopes in y and x, each
+      times 1, y and x. The first figure is the share of d's power that a least-squares fit of
+      them explains.
+    - A blurred reference lacks detail that looks like r - gaussian(r). The second figure is d's
+      correlation with that.
+
+    Noise in the reference adds nothing to the first, and lowers the second.
     """
     difference, plane = (noisy - clean).mean(0), clean.mean(0)
     slopes = np.gradient(ndimage.gaussian_filter(plane, 1, radius=2))

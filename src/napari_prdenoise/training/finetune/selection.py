@@ -48,7 +48,11 @@ def _stabilise(
 def select_patches(
     pairs: dict[str, ImagePair], model: Model, context: str | int | None, count: int, device: Device
 ) -> Job[tuple[Variant, list[Patch], list[str]]]:
-    """The variant, about `count` patches, and notes on what was done to the pairs."""
+    """Choose the variant to tune, and about `count` matched patches to tune it on.
+
+    The third value holds a sentence for each pair on what was done to it. A pair that would do harm
+    is left out, and raises only if no other is left.
+    """
     variants = _variants(model, list(pairs.values()), context)
     variant, channels = variants[0], variants[0].channels
     patches: list[Patch] = []

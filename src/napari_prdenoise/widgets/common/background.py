@@ -60,6 +60,7 @@ class Background(QObject):
 
     @property
     def busy(self) -> bool:
+        """Whether a job has been started, and has neither ended nor been cancelled."""
         return self._cancel is not None
 
     def start(self, job: Job[T], then: Callable[[T], object]) -> None:
@@ -74,6 +75,7 @@ class Background(QObject):
         self.busy_changed.emit(True)
 
     def cancel(self) -> None:
+        """Drop the job's reports from now on. Its worker stops at the next step."""
         if self.busy:
             self._abandon()
             self.busy_changed.emit(False)

@@ -22,12 +22,14 @@ def text_label(text: str = "") -> Label:
 
 
 def row(*widgets: Any) -> Container:
+    """Controls side by side, without labels or margins."""
     container = Container(widgets=widgets, layout="horizontal", labels=False)
     container.margins = (0, 0, 0, 0)
     return container
 
 
 def form(*widgets: Any) -> Container:
+    """Labelled controls, one below another."""
     container = Container(widgets=widgets)
     # magicgui lines labels up in Qt's default font, which is narrower than napari's.
     container.native.setStyleSheet("QLabel { min-width: 4.5em; }")
@@ -62,6 +64,7 @@ def delayed(parent: QObject, milliseconds: int, callback: Callable[[], None]) ->
 
 
 def take_spare_height(widget: Container) -> None:
+    """Let a widget grow into whatever height its dock has left."""
     widget.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
 
 

@@ -12,6 +12,7 @@ AREAS, LINES = ("rectangle", "ellipse", "polygon"), ("line", "path")
 
 
 def shapes_layers(viewer: napari.Viewer) -> list[Shapes]:
+    """The user's Shapes layers, without those of our views."""
     return [x for x in viewer.layers if isinstance(x, Shapes) and not is_helper(x)]
 
 

@@ -25,5 +25,6 @@ def add_helper(viewer: napari.Viewer, layer: Layer, index: int) -> None:
 
 
 def discard(viewer: napari.Viewer, layer: Layer) -> None:
+    """Remove a layer, unless the user already has."""
     if layer in viewer.layers:
         viewer.layers.remove(layer)

@@ -33,6 +33,7 @@ class JobBar(Container):
         self.job.failed.connect(self.show_failure)
 
     def cancel(self) -> None:
+        """Cancel the job, if there is one, and say so."""
         if self.job.busy:
             self.job.cancel()
             self.status.value = "Cancelled."
@@ -42,6 +43,7 @@ class JobBar(Container):
         self.status.value = f"Saved {path}"
 
     def show_failure(self, error: Exception) -> None:
+        """Show an error here and as a notification. An unexpected one also gives its type."""
         expected = isinstance(error, ValueError | OSError)
         self.status.value = str(error) if expected else f"{type(error).__name__}: {error}"
         show_error(without_markup(self.status.value))

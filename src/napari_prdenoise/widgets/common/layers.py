@@ -21,6 +21,7 @@ RECORD_KEY = "prdenoise"
 
 
 def levels(layer: Image) -> list[Sliceable]:
+    """A layer's arrays, the full resolution first. A layer with no pyramid has one."""
     return [as_sliceable(level) for level in (layer.data if layer.multiscale else [layer.data])]
 
 
@@ -39,6 +40,7 @@ class Source:
 
     @classmethod
     def of(cls, layer: Image) -> "Source":
+        """Note what a job needs of a layer. No pixels are copied, unless some are masked."""
         record = layer.metadata.get(RECORD_KEY, {})
         path = layer.source.path or record.get("source_file")
         steps = zip(layer.scale.tolist(), layer.units, strict=True)
@@ -119,6 +121,7 @@ def source_id(layer: Image) -> str | None:
 
 
 def results_of(viewer: napari.Viewer, source: Image) -> list[Image]:
+    """The layers that were denoised from `source`."""
     return [layer for layer in image_layers(viewer) if source_id(layer) == str(source.unique_id)]
 
 

@@ -13,6 +13,7 @@ from vispy.gloo import gl, glir
 
 @cache
 def guard_against_mesa_crash() -> None:
+    """Stop vispy from deleting shader programs under that driver. It acts only once."""
     delete = glir.GlirProgram.delete
 
     def delete_if_safe(program: Any) -> None:

@@ -8,6 +8,7 @@ INK = "#808080"
 
 
 def plot_widget(height: int, bottom: str = "", left: str = "") -> pg.PlotWidget:
+    """An empty plot of a fixed height, with these axis labels, that ignores the mouse."""
     plot = pg.PlotWidget(background=None, enableMenu=False)
     plot.setStyleSheet("background: transparent")
     plot.setFixedHeight(height)

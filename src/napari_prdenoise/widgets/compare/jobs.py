@@ -21,6 +21,8 @@ LARGEST_SIDE = 4096
 
 
 class Scope(StrEnum):
+    """Which pixels are measured. The values are the labels in the panel's list."""
+
     PLANE = "Current plane"
     STACK = "Whole stack"
     REGION = "Drawn region"
@@ -62,6 +64,7 @@ def _profile(request: Request, region: Region, outline: np.ndarray) -> Report:
 
 
 def measure(request: Request) -> Job[Report]:
+    """The figures for the request's scope, or for a line, the profiles along it."""
     axes, region, mask = request.axes(), request.plane, None
     if request.outline is not None:
         region, outline = bounding_region(region, axes, request.outline)

@@ -21,7 +21,7 @@ DRAWN = {Scope.REGION: (drawings.AREAS, "rectangle"), Scope.LINE: (drawings.LINE
 
 
 class Subjects(NamedTuple):
-    """The chosen result is the first."""
+    """The layers to compare. The chosen result is the first of `results`."""
 
     noisy: Image
     results: list[Image]
@@ -29,6 +29,8 @@ class Subjects(NamedTuple):
 
 
 class MetricsPanel(Container):
+    """Measures the chosen layers in the background, and again whenever they change."""
+
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__(labels=False)
         self.margins = (0, 0, 0, 0)
@@ -59,9 +61,11 @@ class MetricsPanel(Container):
 
     @property
     def busy(self) -> bool:
+        """Whether a measurement or an export is waiting or running."""
         return self._timer.isActive() or self.progress.job.busy or self._export.busy
 
     def set_subjects(self, subjects: Subjects | None) -> None:
+        """Measure these layers from now on, or with None, nothing."""
         self._subjects = subjects
         self.refresh()
 
@@ -74,6 +78,7 @@ class MetricsPanel(Container):
         self._timer.start()
 
     def follow_sliders(self, _: Any = None) -> None:
+        """Measure again if the figures are for a plane that is no longer shown."""
         if self._subjects and self.scope.value != Scope.STACK:
             noisy = self._subjects.noisy
             place = current_plane(self._viewer, noisy), shown_axes(self._viewer, noisy)
@@ -81,6 +86,7 @@ class MetricsPanel(Container):
                 self.refresh()
 
     def follow_drawing(self, _: Any = None) -> None:
+        """Measure again if the figures are for a drawing."""
         if self.scope.value in DRAWN:
             self.refresh()
 

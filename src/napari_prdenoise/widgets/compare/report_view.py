@@ -22,6 +22,8 @@ def _short(names: list[str]) -> list[str]:
 
 
 class ReportView(QWidget):
+    """A table, a plot and sentences. An empty table or plot is hidden."""
+
     def __init__(self) -> None:
         super().__init__()
         table: Any = QTableWidget()
@@ -42,6 +44,7 @@ class ReportView(QWidget):
         self.show_report(Report([""]))
 
     def show_report(self, report: Report) -> None:
+        """Show this report in place of the last."""
         self._fill_table(report)
         self._draw_curves(report)
         self.readings.value = "\n".join(report.readings)

@@ -22,6 +22,8 @@ DIVERGING = Colormap(["#2166ac", "#f7f7f7", "#b2182b"], name="blue-white-red")
 
 
 class View:
+    """Changes the viewer when it is made. A subclass does so in `_enter`, and is in VIEWS."""
+
     def __init__(self, viewer: napari.Viewer, noisy: Image, result: Image, reference: Image | None):
         self.viewer, self.noisy, self.result, self.reference = viewer, noisy, result, reference
         self._subscriptions = Subscriptions()
@@ -31,6 +33,7 @@ class View:
             self._undo = undo.pop_all()
 
     def close(self) -> None:
+        """Undo every change, the last one first."""
         self._undo.close()
 
     def _enter(self) -> None:
@@ -116,6 +119,8 @@ class SideBySide(View):
 
 
 class Flip(View):
+    """Shows the noisy layer or the result, and swaps them on a key."""
+
     def _enter(self) -> None:
         self._set(self.viewer.canvas.grid, enabled=False)
         self._show_only(self.noisy)
@@ -127,6 +132,7 @@ class Flip(View):
         self.flip()
 
     def flip(self) -> None:
+        """Show whichever of the two layers is hidden."""
         shown, hidden = (
             (self.noisy, self.result) if self.result.visible else (self.result, self.noisy)
         )
@@ -135,6 +141,8 @@ class Flip(View):
 
 
 class ResidualView(View):
+    """Shows what was removed, noisy minus result, in colours that diverge from zero."""
+
     def _enter(self) -> None:
         def removed(noisy: np.ndarray, result: np.ndarray, _: np.ndarray) -> np.ndarray:
             with np.errstate(invalid="ignore"):
@@ -185,6 +193,7 @@ class Curtain(View):
         self._draw_line()
 
     def move(self, position: float) -> None:
+        """Put the line at a share of the image's width, from 0 to 1."""
         self.position = min(max(position, 0), 1)
         self.layer.refresh(thumbnail=False, extent=False)
         self._draw_line()

@@ -20,6 +20,8 @@ def _form(layer: Image) -> tuple[Any, ...]:
 
 
 class CompareWidget(Dock):
+    """Shows a result against its source in one of the views, and measures the two."""
+
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self.active_view: View | None = None

@@ -57,6 +57,7 @@ class ContextPicker(Container):
 
     @property
     def context(self) -> str | int | None:
+        """The choice as `Settings.context` takes it: "auto", an axis' index or None."""
         picked = self._picked if self._usable and self._offered() else AUTO
         return None if picked == NONE else picked
 

@@ -57,6 +57,7 @@ class FeatureMaps(Container):
         self.extend([row(Label(value="Maps"), self.numbers, self.button), self.progress])
 
     def run(self, layer: Image, settings: Settings) -> None:
+        """Compute the listed maps in the background, and add them as layers."""
         region = middle(visible_region(self._viewer, layer), SIDE)
         shown = shown_axes(self._viewer, layer)
         job = _maps(Source.of(layer), settings, region, shown, self.numbers.value)

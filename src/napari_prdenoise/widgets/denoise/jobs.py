@@ -50,6 +50,7 @@ def region_to_read(source: Source, plan: "Plan", region: Region, shown: list[int
 
 
 def describe_device(name: str) -> Job[str]:
+    """The device and precision that a name stands for. A job, since it loads torch."""
     yield Progress(0, 1)
     from napari_prdenoise.inference.backends.devices import choose_device
 

@@ -61,6 +61,7 @@ class Preview(QObject):
 
     @property
     def busy(self) -> bool:
+        """Whether the preview has yet to catch up with the view."""
         return self._timer.isActive() or self._job.busy
 
     def show(self, source: Image | None, settings: Settings) -> None:

@@ -30,6 +30,8 @@ SAVE_FORMATS = {kind.name.replace("_", "-"): kind.value for kind in OutputFormat
 
 
 class DenoiseWidget(Dock):
+    """Denoises layers into new ones, previews the result, and saves it."""
+
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self._running: list[Hashable] = []  # The unique_id of each layer that the job reads.
@@ -129,6 +131,7 @@ class DenoiseWidget(Dock):
         self._running = [layer.unique_id for layer in layers]
 
     def save(self) -> None:
+        """Ask for a path, and write the selected or else the latest result there."""
         results, active = self._results(), self._viewer.layers.selection.active
         layer = active if active in results else results[-1]
         if path := controls.ask_path(
@@ -140,10 +143,12 @@ class DenoiseWidget(Dock):
             self._running = [layer.unique_id]
 
     def show_features(self) -> None:
+        """Add the feature maps of the chosen layer's visible part."""
         if layers := self._chosen():
             self.features.run(layers[-1], self._settings())
 
     def offer_model(self, name: str | None) -> None:
+        """List the saved models afresh, and choose the new one."""
         self.model.reset_choices()
         if name is not None:
             self.model.value = name

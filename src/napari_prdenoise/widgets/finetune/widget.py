@@ -24,6 +24,8 @@ SMOOTHING = 0.05
 
 
 class FineTuneWidget(Dock):
+    """Tunes a model on pairs of layers, plots the progress, and manages saved models."""
+
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self._pairs: list[tuple[Image, Image]] = []
@@ -97,6 +99,7 @@ class FineTuneWidget(Dock):
         self.progress.job.start(job, self._finished)
 
     def offer_model(self, name: str | None) -> None:
+        """List the saved models afresh, and select the new one under Saved models."""
         self.model.reset_choices()
         self.saved.model.reset_choices()
         if name is not None:
