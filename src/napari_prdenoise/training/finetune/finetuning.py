@@ -104,7 +104,7 @@ def _tune(
     batches = crop_batches(training, BATCH_PIXELS[target.where.type], target.where)
     begun = perf_counter()
     clock = Clock(max(seconds - (begun - started), seconds / 2), WARM_UP_STEPS)
-    yield TuningProgress(0, 1, seconds=0, loss=math.nan, psnr=base_psnr)
+    yield TuningProgress(0, 1, psnr=base_psnr)
     validated = 0
     for loss in fit(optimiser, batches.__next__, clock):
         clock.seconds = perf_counter() - begun  # Validation comes out of the user's time too.
@@ -115,9 +115,7 @@ def _tune(
             psnr = _psnr(strips, candidate, target)
             if psnr > tuned_psnr:
                 best, tuned_psnr = candidate, psnr
-        yield TuningProgress(
-            clock.fraction, 1, "Fine-tuning…", seconds=clock.seconds, loss=loss, psnr=psnr
-        )
+        yield TuningProgress(clock.fraction, 1, "Fine-tuning…", clock.seconds, loss, psnr)
         if stopping:
             break
 

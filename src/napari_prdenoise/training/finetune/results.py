@@ -1,5 +1,6 @@
 """What fine-tuning reports as it goes, and at its end. Nothing here loads torch."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,13 +10,13 @@ if TYPE_CHECKING:
     from napari_prdenoise.models.model import Model
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class TuningProgress(Progress):
     """One training step, for plotting. `psnr` is the held-out score, where a step measures it."""
 
-    seconds: float
-    loss: float
-    psnr: float | None
+    seconds: float = 0
+    loss: float = math.nan
+    psnr: float | None = None
 
 
 @dataclass(frozen=True)

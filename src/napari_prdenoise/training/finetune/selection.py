@@ -60,9 +60,8 @@ def select_patches(
     for name in names:
         pair = pairs[name]
         axis = context_axis(pair.first.shape, pair.axes, context)
-        job = match_pair(
-            pair, name, count // len(names), axis if variant.network.neighbours else None
-        )
+        axis = axis if variant.network.neighbours else None
+        job = match_pair(pair, name, count // len(names), axis)
         try:
             found, note = yield from part_of(job, 0, 0, 1, f"Matching {name}…")
         except HarmfulPairError as error:

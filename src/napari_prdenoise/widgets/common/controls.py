@@ -21,19 +21,24 @@ def text_label(text: str = "") -> Label:
     return label
 
 
+class Panel(Container):
+    """A group of controls within a dock, without margins, and by default without labels."""
+
+    def __init__(self, *widgets: Any, layout: str = "vertical", labels: bool = False) -> None:
+        super().__init__(widgets=widgets, layout=layout, labels=labels)
+        self.margins = (0, 0, 0, 0)
+
+
 def row(*widgets: Any) -> Container:
-    """Controls side by side, without labels or margins."""
-    container = Container(widgets=widgets, layout="horizontal", labels=False)
-    container.margins = (0, 0, 0, 0)
-    return container
+    """Controls side by side."""
+    return Panel(*widgets, layout="horizontal")
 
 
 def form(*widgets: Any) -> Container:
     """Labelled controls, one below another."""
-    container = Container(widgets=widgets)
+    container = Panel(*widgets, labels=True)
     # magicgui lines labels up in Qt's default font, which is narrower than napari's.
     container.native.setStyleSheet("QLabel { min-width: 4.5em; }")
-    container.margins = (0, 0, 0, 0)
     for box in container.native.findChildren(QComboBox):  # A long name must not widen the dock.
         box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         box.setMinimumContentsLength(12)

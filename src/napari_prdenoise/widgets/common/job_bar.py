@@ -3,23 +3,22 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from magicgui.widgets import Container, ProgressBar, PushButton
+from magicgui.widgets import ProgressBar, PushButton
 from napari.utils.notifications import show_error
 
 from napari_prdenoise.jobs import Progress
 from napari_prdenoise.widgets.common.background import Background
-from napari_prdenoise.widgets.common.controls import row, text_label, without_markup
+from napari_prdenoise.widgets.common.controls import Panel, row, text_label, without_markup
 
 
-class JobBar(Container):
+class JobBar(Panel):
     """A job's progress and its Cancel button while it runs, and one line on how it ended.
 
     With `stop`, the button is Stop and calls that.
     """
 
     def __init__(self, stop: Callable[[], None] | None = None) -> None:
-        super().__init__(labels=False)
-        self.margins = (0, 0, 0, 0)
+        super().__init__()
         self.job = Background(self.native)
         self.bar = ProgressBar(max=1000)
         self.cancel_button = PushButton(text="Stop" if stop else "Cancel")

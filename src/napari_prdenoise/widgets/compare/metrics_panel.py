@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import napari
-from magicgui.widgets import ComboBox, Container, PushButton
+from magicgui.widgets import ComboBox, PushButton
 from napari.layers import Image
 from qtpy.QtWidgets import QFrame, QScrollArea
 
@@ -28,12 +28,11 @@ class Subjects(NamedTuple):
     reference: Image | None
 
 
-class MetricsPanel(Container):
+class MetricsPanel(controls.Panel):
     """Measures the chosen layers in the background, and again whenever they change."""
 
     def __init__(self, viewer: napari.Viewer) -> None:
-        super().__init__(labels=False)
-        self.margins = (0, 0, 0, 0)
+        super().__init__()
         self._viewer = viewer
         self._subjects: Subjects | None = None
         self._place: object = None

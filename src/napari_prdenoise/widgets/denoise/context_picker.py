@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from magicgui.widgets import Container, RadioButtons
+from magicgui.widgets import RadioButtons
 from napari.layers import Image
 
 from napari_prdenoise.arrays.axes import UNKNOWN, context_axis, stack_axes
 from napari_prdenoise.jobs import Job, Progress
 from napari_prdenoise.models.catalogue import architectures
 from napari_prdenoise.widgets.common import Background, Source
-from napari_prdenoise.widgets.common.controls import text_label
+from napari_prdenoise.widgets.common.controls import Panel, text_label
 
 AUTO, NONE = "auto", "none"
 # Each button's text and value, and the value that "auto" amounts to.
@@ -37,12 +37,11 @@ def _offer(sources: list[Source], letters: str | None) -> Job[Offer]:
     return [*choices, ("None", NONE)], NONE if auto is None else auto
 
 
-class ContextPicker(Container):
+class ContextPicker(Panel):
     """Hidden unless a layer is a stack and the model can use that."""
 
     def __init__(self) -> None:
-        super().__init__(labels=False)
-        self.margins = (0, 0, 0, 0)
+        super().__init__()
         self._layers: list[Any] = []
         self._subject: tuple[Any, ...] = ()
         self._choices, self._usable = NOTHING[0], False

@@ -6,7 +6,7 @@ from typing import Any
 
 import napari
 import numpy as np
-from magicgui.widgets import Container, Label, LineEdit, PushButton
+from magicgui.widgets import Label, LineEdit, PushButton
 from napari.layers import Image
 
 from napari_prdenoise.arrays import ImageArray, Region
@@ -14,7 +14,7 @@ from napari_prdenoise.arrays.regions import size_of
 from napari_prdenoise.jobs import Job
 from napari_prdenoise.settings import Settings
 from napari_prdenoise.widgets.common import JobBar, Source
-from napari_prdenoise.widgets.common.controls import row
+from napari_prdenoise.widgets.common.controls import Panel, row
 from napari_prdenoise.widgets.common.helper_layers import add_helper, discard
 from napari_prdenoise.widgets.common.layers import derive, translation_to
 from napari_prdenoise.widgets.common.view_region import middle, shown_axes, visible_region
@@ -42,12 +42,11 @@ def _maps(
     return dict(zip(numbers, maps.swapaxes(0, 1), strict=True))
 
 
-class FeatureMaps(Container):
+class FeatureMaps(Panel):
     """The maps cover what is in view of the current plane. Each press replaces the last ones."""
 
     def __init__(self, viewer: napari.Viewer) -> None:
-        super().__init__(labels=False)
-        self.margins = (0, 0, 0, 0)
+        super().__init__()
         self._viewer = viewer
         self._layer_ids: list[Any] = []
         self.numbers = LineEdit(value="1, 100, 190", tooltip="Which of the 190 feature maps.")

@@ -96,9 +96,8 @@ def tune_and_denoise(
 ) -> Job[tuple[list[LayerResult], TuningResult]]:
     """Fine-tune on a layer and its reference, and denoise it with the better of the two models."""
     pair = ImagePair.of(source.data, clean.data, source.header(settings.axes).axes)
-    tuning = tune_and_keep(
-        {f"1. {source.name}": pair}, settings, f"{source.name} tuned", TUNING_SECONDS
-    )
+    name = source.name
+    tuning = tune_and_keep({f"1. {name}": pair}, settings, f"{name} tuned", TUNING_SECONDS)
     tuned = yield from part_of(tuning, 0, 9, 10, "Fine-tuning…")
     denoising = denoise_layers([source], [store], replace(settings, model=tuned.model))
     return (yield from part_of(denoising, 9, 1, 10, "Denoising…")), tuned

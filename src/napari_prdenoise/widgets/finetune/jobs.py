@@ -38,11 +38,7 @@ def _pair(layers: LayerPair) -> ImagePair:
 
 
 def tune_layers(
-    layers: Sequence[LayerPair],
-    settings: Settings,
-    name: str,
-    seconds: float,
-    stop: threading.Event,
+    layers: list[LayerPair], settings: Settings, name: str, seconds: float, stop: threading.Event
 ) -> Job[TuningResult]:
     """Fine-tune on pairs of layers, and keep the model under `name` if it beats its base."""
     pairs = {f"{i}. {pair.noisy.name}": _pair(pair) for i, pair in enumerate(layers, 1)}

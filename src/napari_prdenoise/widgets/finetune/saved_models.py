@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from magicgui.widgets import ComboBox, Container, PushButton
+from magicgui.widgets import ComboBox, PushButton
 from qtpy.QtWidgets import QFileDialog, QInputDialog, QMessageBox
 
 from napari_prdenoise.models import catalogue
@@ -13,12 +13,11 @@ from napari_prdenoise.workflows.finetune import import_model
 FORMAT = {"Model": catalogue.SUFFIX[1:]}
 
 
-class SavedModels(Container):
+class SavedModels(controls.Panel):
     """`changed` is called with the name of a model that is new or renamed, or with None."""
 
     def __init__(self, changed: Callable[[str | None], None]) -> None:
-        super().__init__(labels=False)
-        self.margins = (0, 0, 0, 0)
+        super().__init__()
         self._changed = changed
         self.model = ComboBox(choices=lambda _: list(catalogue.saved_models()))
         self.progress = JobBar()
