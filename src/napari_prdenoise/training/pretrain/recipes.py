@@ -1,4 +1,4 @@
-"""NamedImage recipes: a network's sizes, and what it trains on."""
+"""Named recipes: a network's sizes, and what it trains on."""
 
 from dataclasses import dataclass, replace
 from typing import Any
