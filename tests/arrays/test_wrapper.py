@@ -31,8 +31,7 @@ def stack(request, tmp_path):
 
 def test_each_library_is_read_alike_and_tells_its_dimension_names(stack):
     image, region = ImageArray.of(stack[0]), np.s_[1:2, 5:20, 0:50]
-    assert (image.shape, image.dtype, image.axes) == (STACK.shape, STACK.dtype, "QYX")
-    assert image.named_axes == stack[1]
+    assert (image.shape, image.dtype, image.axes) == (STACK.shape, STACK.dtype, stack[1] or "QYX")
     np.testing.assert_array_equal(image.read(region), STACK[region])
     np.testing.assert_array_equal(image.read_planes(region), STACK[region])
 
@@ -41,6 +40,39 @@ def test_each_library_is_denoised_alike(stack):
     np.testing.assert_array_equal(prd.denoise(stack[0], axes="TYX"), prd.denoise(STACK, axes="TYX"))
 
 
-@pytest.mark.parametrize("dims", [("dim_0", "dim_1", "dim_2"), ("x", "y", "X"), ("t", "y", "w")])
-def test_names_that_do_not_give_y_and_x_once_spell_no_axes(dims):
-    assert ImageArray(STACK, "QYX", dims).named_axes is None
+@pytest.mark.parametrize(
+    ("dims", "shape", "axes"),
+    [
+        (("dim_0", "dim_1", "dim_2"), (3, 40, 50), "QYX"),
+        (("x", "y", "X"), (3, 40, 50), "QYX"),
+        (("time", "row", "col"), (3, 40, 50), "TYX"),
+        (("y", "x", "rgb"), (40, 50, 3), "YXS"),
+        (("Y", "X", "Z"), (20, 30, 40), "YXZ"),
+        (("x", "channel", "y"), (20, 30, 40), "XCY"),
+    ],
+)
+def test_the_names_are_the_axes(dims, shape, axes):
+    image = pytest.importorskip("xarray").DataArray(np.zeros(shape, np.uint8), dims=dims)
+    assert ImageArray.of(image).axes == axes
+    assert ImageArray.of(image, "QYX").axes == "QYX"
+
+
+def test_named_axes_are_denoised_as_if_they_were_given():
+    image = pytest.importorskip("xarray").DataArray(STACK.transpose(1, 0, 2), dims=list("ytx"))
+    np.testing.assert_array_equal(prd.denoise(image), prd.denoise(image.data, axes="YTX"))
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [
+        ((96, 96, 6), "YXC"),
+        ((512, 512, 40), "YXC"),
+        ((5, 300, 400, 30), "QYXC"),
+        ((35, 148, 187), "QYX"),
+        ((128, 128, 64), "QYX"),
+        ((5000, 128, 16), "QYX"),
+        ((10, 512, 40), "QYX"),
+    ],
+)
+def test_channels_that_come_last_are_recognised(shape, axes):
+    assert ImageArray.of(np.broadcast_to(np.uint8(0), shape)).axes == axes

@@ -14,14 +14,38 @@ def axes_from_names(names: Iterable[str]) -> str:
     return "".join(LETTERS.get(name.lower(), UNKNOWN) for name in names)
 
 
+def _ends_in_channels(height: int, width: int, last: int) -> bool:
+    """Whether the last axis is too short to be X, as in (96, 96, 6) or (512, 512, 40)."""
+    short, long = sorted((height, width))
+    likely = last <= MOST_CHANNELS or short == long or (last <= 64 and long <= 2 * short)
+    return last <= 4 or (likely and 4 * last <= short)
+
+
 def guess_axes(shape: tuple[int, ...], last: str = "C") -> str:
-    """The last two axes are Y and X, unless a short one follows them, which is called `last`."""
-    tail = "YX" + last if len(shape) > 2 and shape[-1] <= 4 else "YX"
-    return tail.rjust(len(shape), UNKNOWN)
+    """The last two axes are Y and X, unless a short one follows them.
+
+    That is called `last` if it is at most 4 long, and otherwise C.
+    """
+    if len(shape) < 3 or not _ends_in_channels(*shape[-3:]):
+        return "YX".rjust(len(shape), UNKNOWN)
+    return ("YX" + (last if shape[-1] <= 4 else "C")).rjust(len(shape), UNKNOWN)
 
 
-def resolve_axes(shape: tuple[int, ...], dtype: np.dtype, axes: str | None) -> str:
-    """Check that an array is an image, and that `axes` fit it; without `axes`, guess them."""
+def _named_axes(names: Iterable[str], guess: str) -> str:
+    """The letters that names spell, completed by a guess. The guess alone if the two conflict."""
+    named = axes_from_names(names).rjust(len(guess), UNKNOWN)
+    axes = "".join(
+        other if own == UNKNOWN and other not in named else own
+        for own, other in zip(named, guess, strict=True)
+    )
+    known = axes.replace(UNKNOWN, "")
+    return axes if {"Y", "X"} <= set(known) and len(set(known)) == len(known) else guess
+
+
+def resolve_axes(
+    shape: tuple[int, ...], dtype: np.dtype, axes: str | None, names: Iterable[str] = ()
+) -> str:
+    """Check that an array is an image, and that `axes` fit it; without `axes`, go by `names`."""
     if dtype.kind not in "iuf":
         raise ValueError(
             f"The image holds {dtype} values, which are not intensities. "
@@ -32,7 +56,7 @@ def resolve_axes(shape: tuple[int, ...], dtype: np.dtype, axes: str | None) -> s
             f"An image needs two or more axes, none of them empty, but the shape is {shape}."
         )
     if axes is None:
-        return guess_axes(shape, "S" if dtype == np.uint8 else "C")
+        return _named_axes(names, guess_axes(shape, "S" if dtype == np.uint8 else "C"))
     if not (isinstance(axes, str) and axes.isascii() and axes.isalpha()) or len(axes) != len(shape):
         raise ValueError(
             f"The axes {axes!r} do not fit the shape {shape}. Give one letter for each of its "

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 SMALLEST_SIDE = 512
+MOST_LEVELS = 10  # Bands start on multiples of 512 rows, so they halve exactly nine times.
 
 
 def bin_sums(
@@ -37,6 +38,12 @@ def halve(block: np.ndarray, y: int = -2, x: int = -1) -> np.ndarray:
     mean = bin_sums(planes, 2, np.result_type(block, np.float32), "edge") / 4
     mean = mean if block.dtype.kind == "f" else np.rint(mean)
     return np.moveaxis(mean.astype(block.dtype, copy=False), (-2, -1), (y, x))
+
+
+def level_count(height: int, width: int) -> int:
+    """How many levels a file's pyramid has, the full resolution included."""
+    halvings = ((max(height, width) - 1) // SMALLEST_SIDE).bit_length()
+    return min(1 + halvings, MOST_LEVELS)
 
 
 def pyramid(image: np.ndarray, axes: str) -> list[np.ndarray]:

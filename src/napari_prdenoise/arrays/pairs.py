@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_prdenoise.arrays import regions
+from napari_prdenoise.arrays.axes import UNKNOWN
 from napari_prdenoise.arrays.regions import Region
 from napari_prdenoise.arrays.wrapper import ImageArray, as_sliceable
 
@@ -29,9 +30,10 @@ class ImagePair:
                 f"The images have different shapes, {tuple(a.shape)} and "
                 f"{tuple(b.shape)}. Compare images of one shape."
             )
-        # Denoised RGB is float, so one 8-bit image is enough to mean colour.
-        axes = max((ImageArray.of(x, axes).axes for x in (a, b)), key=lambda guess: "S" in guess)
-        return cls(ImageArray(a, axes), ImageArray(b, axes), regions.whole(a.shape))
+        # Denoised RGB is float and has no names, so the image that tells most gives the axes.
+        found = (ImageArray.of(x, axes).axes for x in (first, second))
+        axes = max(found, key=lambda own: (-own.count(UNKNOWN), "S" in own))
+        return cls(ImageArray.of(a, axes), ImageArray.of(b, axes), regions.whole(a.shape))
 
     @property
     def axes(self) -> str:

@@ -1,31 +1,19 @@
 """One way to read NumPy, dask, zarr, xarray and HDF5 arrays."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from napari_prdenoise.arrays import regions
-from napari_prdenoise.arrays.axes import UNKNOWN, axes_from_names, colour_planes, resolve_axes
+from napari_prdenoise.arrays.axes import colour_planes, resolve_axes
+from napari_prdenoise.arrays.blocks import decoded_once
 from napari_prdenoise.arrays.regions import Region
+from napari_prdenoise.arrays.views import Sliceable
 from napari_prdenoise.memory import fits_in_memory
 
 # Scoring a plane takes about this many float64 copies of it.
 COPIES = 12
-
-
-class Sliceable(Protocol):
-    """What all the array libraries offer: a shape, a NumPy dtype, and reading by slices."""
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The length of each axis."""
-
-    @property
-    def dtype(self) -> np.dtype:
-        """The type of the pixels."""
-
-    def __getitem__(self, key: Any, /) -> Any: ...
 
 
 def as_sliceable(image: Any) -> Sliceable:
@@ -51,21 +39,21 @@ def _dimension_names(image: Any) -> tuple[str, ...]:
 class ImageArray:
     """An array of any library, with what its axes mean. Only `read` and `read_planes` read it.
 
-    `axes` has a letter for each axis. `dims` has the array's own names for them, if it has any.
+    `axes` has a letter for each axis.
     """
 
     data: Sliceable
     axes: str
-    dims: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, image: object, axes: str | None = None) -> "ImageArray":
         """Wrap what a user gave, raising ValueError unless it is an image that `axes` fit.
 
-        Without `axes`, they are guessed from the shape and dtype.
+        Without `axes`, they go by the names of its dimensions, or else by its shape and dtype.
         """
         data = as_sliceable(image)
-        return cls(data, resolve_axes(data.shape, data.dtype, axes), _dimension_names(image))
+        axes = resolve_axes(data.shape, data.dtype, axes, _dimension_names(image))
+        return cls(decoded_once(data, axes), axes)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -81,13 +69,6 @@ class ImageArray:
     def is_rgb(self) -> bool:
         """Whether there are three or four samples, whatever they show."""
         return "S" in self.axes and self.shape[self.axes.index("S")] >= 3
-
-    @property
-    def named_axes(self) -> str | None:
-        """The letters that `dims` spell, such as "TYX", or None unless they name Y and X once."""
-        axes = axes_from_names(self.dims)
-        known = axes.replace(UNKNOWN, "")
-        return axes if {"Y", "X"} <= set(known) and len(set(known)) == len(known) else None
 
     def read(self, region: Region) -> np.ndarray:
         """A region's pixels as they are stored. This may be a view, so never write to it."""

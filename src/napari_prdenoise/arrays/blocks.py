@@ -1,0 +1,123 @@
+"""Arrays that are stored in compressed blocks, read without decoding a block again and again."""
+
+import itertools
+import math
+import os
+import shutil
+import tempfile
+import threading
+import uuid
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from napari_prdenoise.arrays import regions
+from napari_prdenoise.arrays.regions import Region
+from napari_prdenoise.arrays.views import LazyArray, Sliceable
+
+# Smaller blocks are kept in groups of about this many values, since each costs a call to read.
+GROUP = 2**22
+SHARE_OF_DISK = 0.2
+ARRAYS_AT_ONCE = 4
+
+
+def touched_blocks(region: Region, steps: Sequence[int]) -> Iterator[tuple[tuple, Region, Region]]:
+    """The blocks of size `steps` that a region touches, in C order.
+
+    Each has its number along every axis, and where what the two share lies in the block and in the
+    region.
+    """
+    cuts = [
+        [
+            (i, slice(low - i * n, high - i * n), slice(low - s.start, high - s.start))
+            for i in range(s.start // n, -(-s.stop // n))
+            for low, high in [(max(s.start, i * n), min(s.stop, i * n + n))]
+        ]
+        for s, n in zip(region, steps, strict=True)
+    ]
+    for block in itertools.product(*cuts):
+        number, in_block, in_region = zip(*block, strict=True)
+        yield number, in_block, in_region
+
+
+class _Shelf:
+    """Decoded blocks, in the slots of a file that has no name and so cannot be left behind.
+
+    A block keeps its slot until as many values have been taken from it as it holds. In whatever
+    order an array is read, no more is then decoded than is read, plus the array once.
+    """
+
+    def __init__(self, slot_bytes: int) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        room = SHARE_OF_DISK * shutil.disk_usage(tempfile.gettempdir()).free
+        self._slot_bytes, self._most = slot_bytes, max(room // slot_bytes, 1)
+        self._held: dict[tuple, tuple[int, np.dtype, tuple[int, ...]]] = {}
+        self._owed: dict[tuple, int] = {}
+        self._spent: set[tuple] = set()
+        self._lock = threading.Lock()
+
+    def _put(self, number: tuple, block: np.ndarray) -> None:
+        offset = self._file.seek(0, os.SEEK_END)
+        if self._spent or len(self._held) >= self._most:
+            leaving = self._spent.pop() if self._spent else next(reversed(self._held))
+            offset = self._held.pop(leaving)[0]
+            del self._owed[leaving]
+        else:
+            self._file.truncate(offset + self._slot_bytes)
+        self._file.seek(offset)
+        self._file.write(np.ascontiguousarray(block).data)
+        self._file.flush()
+        self._held[number], self._owed[number] = (offset, block.dtype, block.shape), block.size
+
+    def take(
+        self, number: tuple, part: Region, decode: Callable[[tuple], np.ndarray]
+    ) -> np.ndarray:
+        with self._lock:
+            if number not in self._held:
+                self._put(number, decode(number))
+            self._owed[number] -= regions.size_of(part)
+            if self._owed[number] <= 0:
+                self._spent.add(number)
+            offset, dtype, shape = self._held[number]
+            return np.array(np.memmap(self._file, dtype, "r", offset, shape)[part])
+
+
+@lru_cache(ARRAYS_AT_ONCE)
+def _shelf(array: uuid.UUID, process: int, slot_bytes: int) -> _Shelf:
+    """A forked process must not share its parent's file."""
+    return _Shelf(slot_bytes)
+
+
+class _Shelved(LazyArray):
+    def __init__(self, data: Sliceable, steps: Sequence[int]) -> None:
+        super().__init__(data.shape, data.dtype)
+        self._data, self._steps, self._name = data, list(steps), uuid.uuid4()
+        for axis in (-1, -2):
+            more = max(GROUP // math.prod(self._steps), 1)
+            self._steps[axis] = min(self._steps[axis] * more, self.shape[axis])
+        weakref.finalize(self, _shelf.cache_clear)  # Gives the disk space back.
+
+    def _decode(self, number: tuple) -> np.ndarray:
+        sizes = zip(number, self._steps, self.shape, strict=True)
+        return np.asarray(self._data[tuple(slice(i * n, min(i * n + n, s)) for i, n, s in sizes)])
+
+    def read(self, region: Region) -> np.ndarray:
+        shelf = _shelf(self._name, os.getpid(), math.prod(self._steps) * self.dtype.itemsize)
+        result = np.empty(regions.shape_of(region), self.dtype)
+        for number, in_block, in_region in touched_blocks(region, self._steps):
+            result[in_region] = shelf.take(number, in_block, self._decode)
+        return result
+
+
+def decoded_once(data: Sliceable, axes: str) -> Sliceable:
+    """The array, made cheap to read by planes and bands if its `chunks` are deeper or taller."""
+    chunks = getattr(data, "chunks", None)
+    if not chunks or not all(isinstance(n, int) for n in chunks):  # dask schedules its own reads.
+        return data
+    steps = [min(n, size) for n, size in zip(chunks, data.shape, strict=True)]
+    read = regions.chunk_steps(tuple(data.shape), axes)
+    fits = (n <= (r if a in "YXS" else 1) for n, r, a in zip(steps, read, axes, strict=True))
+    return data if all(fits) else _Shelved(data, steps)
