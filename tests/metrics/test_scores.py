@@ -29,6 +29,8 @@ def test_psnr_and_ssim_equal_scikit_images(image, reference, peak, options):
     scores, pair = prd.measure(image, reference), (reference.astype(float), image.astype(float))
     assert scores.data_range == pytest.approx(peak)
     assert scores.psnr == pytest.approx(metrics.peak_signal_noise_ratio(*pair, data_range=peak))
+    black = 0 if reference.dtype == np.uint8 else reference.min()
+    pair = [x - black for x in pair]
     expected = metrics.structural_similarity(*pair, data_range=peak, **LITERATURE, **options)
     assert scores.ssim == pytest.approx(expected)
 
@@ -69,6 +71,13 @@ def test_another_exposure_is_noticed_but_noise_and_blur_are_not():
     assert not prd.measure(clean + noise(clean.shape, 80), clean).exposure_differs
     assert not prd.measure(clean, clean + noise(clean.shape, 30)).exposure_differs
     assert not prd.measure(gaussian_filter(data.camera(), 2), data.camera()).exposure_differs
+
+
+@pytest.mark.parametrize("offset", [-1000, 30_000, 2**30, 2**45])
+def test_ssim_and_fsim_do_not_depend_on_the_offset(offset):
+    image, reference = noisy_blobs(dtype=np.int64), blobs().astype(np.int64)
+    plain, moved = prd.measure(image, reference), prd.measure(image + offset, reference + offset)
+    assert (moved.ssim, moved.fsim) == pytest.approx((plain.ssim, plain.fsim))
 
 
 def test_identical_images():

@@ -126,9 +126,11 @@ def score(
 
     gain, offset = fine.fit()
     differs = _exposure_differs(coarse) if match is None else match
-    rows = []
+    # SSIM and FSIM count from black. That is 0, unless the reference then lies outside the range.
+    black, rows = min(max(0, high - data_range), low), []
     for i, (image, reference, counted) in enumerate(pair):
-        plain, fitted = _plane_scores(image, reference, counted, data_range), gain * image + offset
+        image, reference, fitted = image - black, reference - black, gain * image + (offset - black)
+        plain = _plane_scores(image, reference, counted, data_range)
         if differs or not counted.any():
             matched = _plane_scores(fitted, reference, counted, data_range)
         else:
