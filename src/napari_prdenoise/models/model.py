@@ -13,6 +13,7 @@ import torch
 
 from napari_prdenoise.io.atomic import atomic_path
 from napari_prdenoise.models.catalogue import BUNDLED, DAMAGE, HEADER_KEY, model_files, read_header
+from napari_prdenoise.models.integrity import check_weights, checksum
 from napari_prdenoise.models.networks.architectures import build, read_sizes
 from napari_prdenoise.models.networks.base import Network
 
@@ -88,6 +89,7 @@ class Model:
             for index, variant in enumerate(self.variants)
             for key, tensor in variant.network.state_dict().items()
         }
+        header["crc32"] = checksum(safetensors.torch.save(tensors))
         with atomic_path(Path(path), overwrite=overwrite) as draft:
             draft.write_bytes(safetensors.torch.save(tensors, {HEADER_KEY: json.dumps(header)}))
 
@@ -119,6 +121,7 @@ def _read(path: Path) -> list[Variant]:
     try:
         header = read_header(path)
         if header["format_version"] <= FORMAT_VERSION:
+            check_weights(path, header)
             with safetensors.safe_open(path, "pt") as file:
                 return [_build(entry, file, f"{i}.") for i, entry in enumerate(header["variants"])]
     except DAMAGE as error:
