@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,7 @@ from scenery import agreement, noisy_blobs, noisy_photo
 
 import napari_prdenoise as prd
 from napari_prdenoise.inference import engine, treatment
-from napari_prdenoise.inference.backends import devices, runner
+from napari_prdenoise.inference.backends import devices, onednn, runner
 from napari_prdenoise.models.catalogue import BUNDLED
 
 
@@ -21,7 +23,8 @@ def machine(monkeypatch):
         monkeypatch.setattr(devices, "_has_kernels", lambda _: usable)
         monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
         monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
-        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": bfloat16})
+        has = {"avx512_bf16": bfloat16}
+        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: has, raising=False)
 
     return pretend
 
@@ -80,6 +83,14 @@ def test_fused_kernels_match_plain_ones(monkeypatch, model):
     monkeypatch.setattr(runner, "ONEDNN", False)
     monkeypatch.setattr(runner, "_prepared", {})
     assert agreement(fused, prd.denoise(image, model, device="cpu")) > 100
+
+
+@pytest.mark.parametrize("kernel", [None, SimpleNamespace(default=lambda x, *_: x)])
+def test_private_kernels_that_are_missing_or_wrong_are_not_used(monkeypatch, kernel):
+    suitable = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    assert onednn.has_fused_kernels() == (suitable and torch.backends.mkldnn.is_available())
+    monkeypatch.setattr(torch.ops.mkldnn, "_convolution_pointwise", kernel, raising=False)
+    assert not onednn.has_fused_kernels()
 
 
 def limit_memory(monkeypatch, pixels, error):

@@ -8,8 +8,11 @@ from functools import cache
 
 import torch
 
+from napari_prdenoise.inference.backends.forks import prepare_for_forks
+
 # Threads take turns on a device: torch uses every core for one batch, and MPS aborts if shared.
 TURN = threading.RLock()
+prepare_for_forks(TURN)
 # These report compute capability 7, but have no tensor cores and give NaN in float16.
 WITHOUT_TENSOR_CORES = r"GTX 16|MX[45]50|\bT([456]\d0|1[02]00|2000)\b"
 
@@ -57,6 +60,14 @@ def _check_cuda(where: torch.device) -> None:
         )
 
 
+def _cpu_has_bfloat16() -> bool:
+    if not torch.backends.mkldnn.is_available():
+        return False
+    if hasattr(torch.cpu, "get_capabilities"):
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.cpu._is_avx512_bf16_supported()  # Before torch 2.11.
+
+
 def _fastest_precision(where: torch.device) -> torch.dtype:
     """Reduced precision only where the hardware has it, since emulation is slower than float32."""
     if where.type == "cuda":
@@ -68,10 +79,7 @@ def _fastest_precision(where: torch.device) -> torch.dtype:
         return torch.bfloat16 if major >= 8 else torch.float32
     if where.type == "mps":
         return torch.float16
-    native = torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get(
-        "avx512_bf16"
-    )
-    return torch.bfloat16 if native else torch.float32
+    return torch.bfloat16 if _cpu_has_bfloat16() else torch.float32
 
 
 def choose_device(name: str = "auto") -> Device:

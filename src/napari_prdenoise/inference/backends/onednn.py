@@ -55,6 +55,24 @@ class FusedConv(nn.Module):
         return total
 
 
+def has_fused_kernels() -> bool:
+    """Whether the kernels suit this processor and, being private, still do what we expect."""
+    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        return False
+    x = torch.arange(32.0).reshape(1, 2, 4, 4).contiguous(memory_format=torch.channels_last)
+    weight, geometry = torch.arange(-20.0, 16).reshape(2, 2, 3, 3), ([1, 1], [1, 1], [1, 1], 1)
+    try:
+        total = torch.ops.mkldnn._convolution_pointwise.default(
+            x, weight, None, *geometry, "none", [], ""
+        )
+        torch.ops.mkldnn._convolution_pointwise_.binary(
+            total, x, weight, None, *geometry, "add", None, "relu", [], None
+        )
+        return torch.allclose(total, F.conv2d(2 * x, weight, padding=1).relu())
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
 def fuse(network: nn.Module) -> None:
     """Swap a network's convolutions for fused ones, in place. It can then no longer be trained."""
     for module in network.modules():

@@ -13,11 +13,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from napari_prdenoise.inference.backends.devices import TURN, Device
-from napari_prdenoise.inference.backends.onednn import fuse
+from napari_prdenoise.inference.backends.onednn import fuse, has_fused_kernels
 from napari_prdenoise.models.model import Variant
 from napari_prdenoise.models.networks.base import Network
 
-ONEDNN = torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2")
+ONEDNN = has_fused_kernels()
 # glibc returns freed blocks to the system, and faults them in again for every layer, until it
 # has seen a larger block freed. This is the largest that it learns from.
 np.empty(2**25 - 2**16, np.uint8)
