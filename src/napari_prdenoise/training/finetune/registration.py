@@ -5,6 +5,7 @@ from scipy import fft, ndimage, signal
 from skimage.registration import phase_cross_correlation
 
 from napari_prdenoise.arrays.binning import bin_sums
+from napari_prdenoise.training.finetune.hum import without_hum
 
 BIN = 8
 # Smaller shifts are within the error of measuring them, and not worth interpolating for.
@@ -17,13 +18,19 @@ def _filled(patch: np.ndarray) -> np.ndarray:
     return np.where(missing, 0 if missing.all() else np.nanmean(patch), patch)
 
 
+def _shown(patch: np.ndarray) -> np.ndarray:
+    """Which samples hold anything. An RGB image of one stain has two that are all missing."""
+    shown = np.isfinite(patch).any((1, 2))
+    return shown if shown.any() else ~shown
+
+
 def band_pass(patch: np.ndarray, fine: float, coarse: float) -> np.ndarray:
     """The detail of a patch (samples, Y, X) between two scales, as one plane (Y, X).
 
     It is the mean of the samples under a Gaussian of deviation `fine`, less the same under a box of
     deviation `coarse`, which is about 3.5 times as wide.
     """
-    plane = _filled(patch.mean(0))
+    plane = _filled(patch[_shown(patch)].mean(0))
     return ndimage.gaussian_filter(plane, fine) - ndimage.uniform_filter(
         plane, int(3.5 * coarse) | 1
     )
@@ -58,7 +65,14 @@ def find_shift(noisy: np.ndarray, clean: np.ndarray) -> np.ndarray | None:
     - it lies over a quarter of the patch away, where the overlap gets small;
     - the overlap's normalised correlation is at most max(0.25, 36 / sqrt(pixels)). Chance
       correlation falls as 1 / sqrt(pixels), so the second term rules below 144 x 144.
+
+    Interference is taken out first. If that leaves nothing, it was a periodic scene.
     """
+    shift = _believed_peak(*without_hum(noisy, clean))
+    return _believed_peak(noisy, clean) if shift is None else shift
+
+
+def _believed_peak(noisy: np.ndarray, clean: np.ndarray) -> np.ndarray | None:
     a, b = band_pass(noisy, 1.2, 6), band_pass(clean, 1.2, 6)
     if not (a.any() and b.any()):
         return None
@@ -102,7 +116,7 @@ def gain_terms(noisy: np.ndarray, clean: np.ndarray) -> np.ndarray:
     denominator and drag the gain down. N(b) shares b's scene and not its noise: it is an
     instrumental variable. The sums are kept apart so that patches can be pooled.
     """
-    both = np.stack([noisy, clean])
+    both = without_hum(noisy, clean)
     present = np.isfinite(both).all(0)
     counts, sums = bin_sums(present, BIN), bin_sums(np.where(present, both, 0), BIN)
     means = sums.sum((2, 3), keepdims=True) / np.maximum(counts.sum((1, 2), keepdims=True), 1)
@@ -124,6 +138,7 @@ def warp_and_blur(noisy: np.ndarray, clean: np.ndarray) -> tuple[float, float]:
 
     Noise in the reference adds nothing to the first, and lowers the second.
     """
+    noisy, clean = without_hum(noisy, clean)[:, _shown(noisy)]
     difference, plane = (noisy - clean).mean(0), clean.mean(0)
     slopes = np.gradient(ndimage.gaussian_filter(plane, 1, radius=2))
     sharpening = plane - ndimage.gaussian_filter(plane, 1, radius=2)
