@@ -37,6 +37,14 @@ def models_folder(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def spare_folder(tmp_path_factory, monkeypatch):
+    """Nor does a model that cannot be saved go to the user's home."""
+    folder = tmp_path_factory.mktemp("spare")
+    monkeypatch.setattr("napari_prdenoise.workflows.finetune.spare_folders", lambda: [folder])
+    return folder
+
+
 @pytest.fixture
 def steps_as_seconds(monkeypatch):
     """Fine-tuning's clock moves a second each step, so its tests do not depend on speed."""

@@ -19,7 +19,7 @@ import typer
 from rich.console import Console
 
 from napari_prdenoise.jobs import Job, Progress, T, drain
-from napari_prdenoise.models.catalogue import BUNDLED
+from napari_prdenoise.models.catalogue import BUNDLED, model_files
 from napari_prdenoise.settings import TUNING_SECONDS, OutputFormat, Settings
 
 app = typer.Typer(
@@ -117,6 +117,8 @@ def denoise(
         console.print(f"Skipped {path}: not a {ANY_NAME}.")
     for task in summary.companions:
         console.print(f"Skipped {task.source}: its planes are in another file's output.")
+    for task, note in summary.notes.items():
+        console.print(f"Note: {task.source}: {note}")
     for task, reason in summary.failed.items():
         console.print(f"Failed: {task.source}: {reason}")
     console.print(
@@ -143,28 +145,29 @@ def finetune(
     overwrite: Overwrite = False,
 ) -> None:
     """Adapt a model to your own pairs, and save it among your models."""
-    from napari_prdenoise.io.atomic import refuse_existing
-    from napari_prdenoise.workflows.finetune import keep
-    from napari_prdenoise.workflows.pairing import open_pairs
+    from napari_prdenoise.workflows.finetune import check_destination, keep
+    from napari_prdenoise.workflows.pairing import open_pairs, paired_paths
 
-    if output:
-        refuse_existing(output, overwrite)
+    inputs = [*itertools.chain(*paired_paths(noisy, clean)), *model_files(model)]
+    check_destination(output, inputs, overwrite)
     with open_pairs(noisy, clean, axes) as pairs:
         from napari_prdenoise.training.finetune.finetuning import tune
 
         settings = Settings(model, axes, device=device, context=context)
         result = _with_bar(tune(pairs, settings, seconds))
     print(result.model.report)
-    if output:
-        result.model.save(output, overwrite=overwrite)
-        print(f"Wrote {output}" + ("" if result.improved else ", which holds the base model."))
     result = keep(result, name or (output or noisy.resolve()).stem)
     if result.save_error:
-        raise result.save_error
-    if result.improved:
+        console.print(f"The model could not be saved among yours: {result.save_error}.")
+    elif result.improved:
         print(f'Saved among your models. Use it with: --model "{result.model.name}"')
     else:
         print(f'Nothing was saved among your models. Go on with: --model "{model}"')
+    if output:
+        result.model.save(output, overwrite=overwrite)
+        print(f"Wrote {output}" + ("" if result.improved else ", which holds the base model."))
+    elif result.save_error:
+        raise typer.Exit(2)
 
 
 @app.command()
@@ -183,7 +186,8 @@ def measure(
 
     With neither option, the second of two images is the reference.
     """
-    from napari_prdenoise.io.atomic import refuse_existing
+    from napari_prdenoise.io.atomic import refuse_existing, refuse_unwritable
+    from napari_prdenoise.io.inputs import Inputs
     from napari_prdenoise.io.tables import write_csv
     from napari_prdenoise.workflows.measure import measure_files
 
@@ -192,7 +196,9 @@ def measure(
             raise ValueError("Give a cleaner image with --reference, or the source with --noisy.")
         reference = images.pop()
     if csv:
+        Inputs(filter(None, [*images, noisy, reference])).refuse(csv)
         refuse_existing(csv, overwrite)
+        refuse_unwritable(csv)
     reports = _with_bar(measure_files(images, noisy, reference, axes, data_range))
     for report in reports:
         print(report.as_text())

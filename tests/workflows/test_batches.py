@@ -166,7 +166,8 @@ def test_nothing_is_overwritten_unasked(run, folder):
 
 def test_overwriting_never_removes_an_ordinary_folder(run, folder, tmp_path):
     kept = folder.rename(tmp_path / "results.zarr")
-    status, text = run("denoise", kept / "gray.png", "-o", kept, "--overwrite")
+    tifffile.imwrite(tmp_path / "in.tif", STACK)
+    status, text = run("denoise", tmp_path / "in.tif", "-o", kept, "--overwrite")
     assert status == 1 and "folder of other files" in text
     assert len(listing(kept)) == 4
 
@@ -214,7 +215,7 @@ def test_a_kill_leaves_no_partial_file_and_the_next_run_cleans_up(run, tmp_path)
         output,
     ]
     with subprocess.Popen([sys.executable, *command]) as process:
-        while process.poll() is None and not list(tmp_path.glob("out/*/a.tif")):
+        while process.poll() is None and not list(tmp_path.glob("out/*/*/a.tif")):
             time.sleep(0.01)
         process.kill()
     assert not output.exists()

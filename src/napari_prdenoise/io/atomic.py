@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import psutil
 
 T = TypeVar("T")
-OLD = "replaced"
+OLD, MARKER = ".replaced", ".begun"
 
 
 def refuse_existing(path: Path, overwrite: bool) -> None:
@@ -43,24 +43,62 @@ def _discard(folder: Path, path: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _draft_folder(path: Path) -> Path:
-    """Names a hidden folder beside `path`. Those that killed processes left for it are removed."""
+def _drafts_folder(path: Path) -> Path:
+    """The hidden folder beside `path`, in which each process that writes to it has its own."""
     mark = hashlib.sha256(os.fsencode(f"{platform.node()} {path.name}")).hexdigest()[:12]
-    for old in path.parent.glob(f".prdenoise-{mark}-*.partial"):
-        if not psutil.pid_exists(int(old.name.split("-")[2])):
-            _discard(old, path)
-    return path.parent / f".prdenoise-{mark}-{os.getpid()}-{uuid.uuid4().hex[:6]}.partial"
+    return path.parent / f".prdenoise-{mark}.partial"
+
+
+def clear_drafts(path: Path) -> None:
+    """Remove what killed processes left of their writes to `path`."""
+    drafts = _drafts_folder(path)
+    for folder in drafts.glob("*-*"):
+        if not psutil.pid_exists(int(folder.name.split("-")[0])):
+            _discard(folder, path)
+    with suppress(OSError):  # It is missing, or in use.
+        drafts.rmdir()
+
+
+def refuse_moved(draft: Path) -> None:
+    """Raise OSError if a draft's folder has gone. A library may have made a new one since."""
+    if not (draft.parent / MARKER).exists():
+        raise OSError(f"The folder for {draft.name} was moved or deleted during the run.")
+
+
+@contextmanager
+def _draft_folder(path: Path) -> Iterator[Path]:
+    folder = _drafts_folder(path) / f"{os.getpid()}-{uuid.uuid4().hex[:6]}"
+    try:
+        folder.mkdir(parents=True)
+        (folder / MARKER).write_text(path.name, "utf-8", "replace")
+        yield folder
+    finally:
+        _discard(folder, path)
+        clear_drafts(path)
+
+
+def refuse_unwritable(path: Path) -> None:
+    """Raise ValueError if no file can be written as `path`, before time is spent on making it."""
+    try:
+        if path.is_dir():
+            raise IsADirectoryError(0, "It is a folder")
+        with _draft_folder(path) as folder:
+            (folder / path.name).touch()
+    except OSError as error:
+        raise ValueError(
+            f"{path} cannot be written: {error.strerror}. Choose another place."
+        ) from error
 
 
 @contextmanager
 def atomic_path(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
     """Yield a path for a file or folder, which is renamed to `path` if the block succeeds."""
-    folder = _draft_folder(path)
+    clear_drafts(path)
     refuse_existing(path, overwrite)
-    folder.mkdir(parents=True)
-    draft = folder / path.name
-    try:
+    with _draft_folder(path) as folder:
+        draft = folder / path.name
         yield draft
+        refuse_moved(draft)
         refuse_existing(path, overwrite)
         if draft.is_file():
             with draft.open("r+b") as file:
@@ -68,5 +106,3 @@ def atomic_path(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
         elif path.exists():
             retried(path.rename, folder / OLD)  # A folder cannot be renamed over another.
         retried(draft.replace, path)
-    finally:
-        _discard(folder, path)

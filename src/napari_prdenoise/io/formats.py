@@ -1,21 +1,32 @@
 """The table of image formats, and opening and creating files by it."""
 
+import math
+import shutil
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from napari_prdenoise.io.atomic import atomic_path
+import numpy as np
+
+from napari_prdenoise.arrays import Region
+from napari_prdenoise.io.atomic import atomic_path, refuse_moved
 from napari_prdenoise.io.metadata import FileImage, Header, Write
 from napari_prdenoise.io.ome_zarr.reader import read_omezarr, stored_zarr_header
 from napari_prdenoise.io.ome_zarr.writer import create_omezarr
 from napari_prdenoise.io.pictures import create_picture, read_picture
-from napari_prdenoise.io.tiff.reader import linked_files, read_tiff, stored_tiff_header
+from napari_prdenoise.io.tiff.reader import companion_files, read_tiff, stored_tiff_header
 from napari_prdenoise.io.tiff.writer import create_tiff
 
 # Decoders report damage with any of these. Pillow's is SyntaxError.
-DAMAGE = (OSError, ValueError, RuntimeError, LookupError, SyntaxError, struct.error)
+DAMAGE = (
+    *(OSError, ValueError, RuntimeError, LookupError, SyntaxError, struct.error),
+    *(ArithmeticError, TypeError, MemoryError),
+)
+# A result that is this many times the free space cannot be hoped to fit, even compressed.
+BEST_COMPRESSION = 20
 
 
 @dataclass(frozen=True)
@@ -27,15 +38,15 @@ class Format:
     name, suffixes
         Messages give the name and the first suffix.
     read
-        Gives every image in a file, with Y, X and S last. Pixels that have a `close` method are
-        closed after use.
+        Gives every image in a file, with Y, X and S last. No file stays open.
     create
-        Lays out a file for some headers, and gives a function that writes chunks for each.
+        Lays out a file for some headers, and gives a function that writes chunks for each, in any
+        order. The file is finished when its block ends.
     stored_header
         Gives the first image's header, with its axes in the order that other readers give them,
         or None if the format has no axes or calibration to tell of.
     companions
-        Gives the files whose images are read along with this one's.
+        Gives the other files whose planes are read along with this one's.
     is_picture
         Whether the format holds only one plane of integers.
     """
@@ -43,7 +54,7 @@ class Format:
     name: str
     suffixes: tuple[str, ...]
     read: Callable[[Path], list[FileImage]]
-    create: Callable[[Path, Sequence[Header]], list[Write]]
+    create: Callable[[Path, Sequence[Header]], AbstractContextManager[list[Write]]]
     stored_header: Callable[[Path], Header | None] = lambda _: None
     companions: Callable[[Path], set[Path]] = lambda _: set()
     is_picture: bool = False
@@ -51,7 +62,7 @@ class Format:
 
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8")
 FORMATS = (
-    Format("TIFF", TIFF_SUFFIXES, read_tiff, create_tiff, stored_tiff_header, linked_files),
+    Format("TIFF", TIFF_SUFFIXES, read_tiff, create_tiff, stored_tiff_header, companion_files),
     ZARR := Format("OME-Zarr", (".zarr",), read_omezarr, create_omezarr, stored_zarr_header),
     Format("PNG", (".png",), read_picture, create_picture, is_picture=True),
     Format("JPEG", (".jpg", ".jpeg"), read_picture, create_picture, is_picture=True),
@@ -87,21 +98,20 @@ def format_of(path: Path) -> Format:
 @contextmanager
 def open_images(path: Path) -> Iterator[list[FileImage]]:
     """Every image in a file."""
+    if path.is_symlink() and (not path.exists() or (path.is_dir() and not is_image(path))):
+        raise ValueError(f"{path} is a link that leads nowhere, or in a circle. Mend or remove it.")
     if not path.exists():
         raise ValueError(f"{path} does not exist.")
     if path.is_dir() and not is_image(path):
         raise ValueError(f"{path} is a folder. Name an image file.")
+    if not (path.is_dir() or path.is_file()):
+        raise ValueError(f"{path} is not an ordinary file.")
     read = format_of(path).read
     try:
         images = read(path)
     except DAMAGE as error:
         raise ValueError(f"{path.name} cannot be read: {error}.") from error
-    try:
-        yield images
-    finally:
-        for data, _ in images:
-            if hasattr(data, "close"):
-                data.close()
+    yield images
 
 
 def header_as_stored(path: Path) -> Header | None:
@@ -112,6 +122,25 @@ def header_as_stored(path: Path) -> Header | None:
     return format_of(path).stored_header(path)
 
 
+def _refuse_too_large(draft: Path, headers: Sequence[Header]) -> None:
+    size = sum(math.prod(header.shape) * header.dtype.itemsize for header in headers)
+    free, compressed = (
+        shutil.disk_usage(draft.parent).free,
+        draft.suffix.lower() not in TIFF_SUFFIXES,
+    )
+    # Some network disks report no free space at all.
+    if 0 < free * (BEST_COMPRESSION if compressed else 1) < size:
+        raise OSError(
+            f"{draft.name} needs {size / 1e9:,.1f} GB, and its disk has {free / 1e9:,.1f} GB free. "
+            "Choose another place."
+        )
+
+
+def _write_to_draft(draft: Path, write: Write, region: Region, block: np.ndarray) -> None:
+    refuse_moved(draft)
+    write(region, block)
+
+
 @contextmanager
 def create_images(path: Path, headers: Sequence[Header], overwrite: bool) -> Iterator[list[Write]]:
     """A function that writes chunks for each image. The file appears when the block succeeds."""
@@ -119,4 +148,6 @@ def create_images(path: Path, headers: Sequence[Header], overwrite: bool) -> Ite
     if path.is_dir() and not is_store(path):
         raise ValueError(f"{path} is a folder of other files. Choose another name.")
     with atomic_path(path, overwrite=overwrite) as draft:
-        yield create(draft, headers)
+        _refuse_too_large(draft, headers)
+        with create(draft, headers) as writers:
+            yield [partial(_write_to_draft, draft, write) for write in writers]

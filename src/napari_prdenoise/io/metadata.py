@@ -1,6 +1,7 @@
 """What every format is read into and written from."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -9,8 +10,11 @@ import numpy as np
 
 from napari_prdenoise.arrays import ImageArray, Region, Sliceable
 from napari_prdenoise.arrays.axes import UNKNOWN
+from napari_prdenoise.arrays.views import Transposed
 
 PROVENANCE_KEY = "napari-prdenoise"
+# What ImageJ needs to turn stored values into calibrated ones.
+CALIBRATION_FUNCTION = ("cf", "c0", "c1", "c2", "c3", "c4", "zeroclip", "vunit")
 
 Write = Callable[[Region, np.ndarray], object]
 
@@ -24,7 +28,11 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Header:
-    """An image without its pixels. Its axes end in YX, or YXS."""
+    """An image without its pixels. Its axes end in YX, or YXS.
+
+    `colours` has each channel's, such as "00FF00". `provenance` is stored as it is after the last
+    write. `note` tells the user of anything unusual in how the image was read.
+    """
 
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -35,6 +43,28 @@ class Header:
     provenance: dict[str, Any] = field(default_factory=dict)
     # What only one format can express, under its name, to be handed back to that format.
     native: dict[str, dict[str, Any]] = field(default_factory=dict)
+    colours: tuple[str, ...] = ()
+    is_pyramid: bool = False
+    note: str = ""
+
+    @property
+    def record(self) -> str:
+        """The provenance as a line of text, which `read_record` finds again."""
+        return f"{PROVENANCE_KEY} = {json.dumps(self.provenance)}"
+
+    def for_channels(self, picked: Sequence[int]) -> "Header":
+        """With the metadata of only these channels. The shape stays as it is."""
+
+        def pick(values: Sequence[Any]) -> tuple[Any, ...]:
+            return tuple(values[i] for i in picked if i < len(values))
+
+        native = {}
+        if "ome" in self.native:
+            native["ome"] = {key: pick(values) for key, values in self.native["ome"].items()}
+        imagej = self.native.get("imagej", {})
+        native["imagej"] = {key: imagej[key] for key in CALIBRATION_FUNCTION if key in imagej}
+        names, colours = pick(self.channel_names), pick(self.colours)
+        return replace(self, channel_names=names, colours=colours, native=native)
 
     def length(self, letter: str) -> int:
         """The length of the axis with this letter, or 1 if there is none."""
@@ -44,6 +74,12 @@ class Header:
     def has_calibration_function(self) -> bool:
         """Whether ImageJ shows other values than are stored. It does that for integers only."""
         return self.dtype.kind == "u" and "cf" in self.native.get("imagej", {})
+
+
+def read_record(text: str) -> dict[str, Any]:
+    """The last provenance in a text of ours, or of someone else's."""
+    _, found, record = text.rpartition(f"{PROVENANCE_KEY} = ")
+    return json.loads(record.splitlines()[0]) if found else {}
 
 
 class FileImage(NamedTuple):
@@ -67,8 +103,12 @@ def in_file_order(data: Sliceable, header: Header) -> FileImage:
     order = file_order(header.axes)
     if order == sorted(order):
         return FileImage(data, header)
-    movable = data if isinstance(data, np.ndarray | da.Array) else da.from_array(data, name=False)
-    moved, axes = movable.transpose(order), "".join(header.axes[i] for i in order)
+    moved = (
+        data.transpose(order)
+        if isinstance(data, np.ndarray | da.Array)
+        else Transposed(data, order)
+    )
+    axes = "".join(header.axes[i] for i in order)
     return FileImage(moved, replace(header, shape=moved.shape, axes=axes))
 
 

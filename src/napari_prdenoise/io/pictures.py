@@ -1,7 +1,8 @@
 """PNG and JPEG files."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,12 @@ import PIL.Image
 from PIL import ImageOps, JpegImagePlugin, PngImagePlugin
 
 from napari_prdenoise.io.metadata import PROVENANCE_KEY, FileImage, Header, Write
-from napari_prdenoise.io.palettes import is_display_table
+from napari_prdenoise.io.palettes import is_display_table, is_gray_with_marks
+from napari_prdenoise.memory import fits_in_memory
 
 KEPT = ("icc_profile", "dpi", "exif")
+# No file of the format can hold more pixels in a byte than this.
+DENSEST = {"PNG": 8300, "JPEG": 520}
 
 
 def _decode_png(path: Path, picture: PIL.Image.Image, native: dict[str, Any]) -> np.ndarray:
@@ -24,6 +28,8 @@ def _decode_png(path: Path, picture: PIL.Image.Image, native: dict[str, Any]) ->
             return table[:, 0][indices]
         if is_display_table(table, int(indices.max()) + 1):
             native["imagej"] = {"LUTs": [table.T]}
+            return indices
+        if is_gray_with_marks(indices, table):
             return indices
     # Pillow would cut 16-bit colour to 8 bits.
     return imagecodecs.png_decode(path.read_bytes())
@@ -41,6 +47,10 @@ def read_picture(path: Path) -> list[FileImage]:
     ) as picture:
         if getattr(picture, "n_frames", 1) > 1:
             raise ValueError("it is an animation; save its frames as a TIFF stack")
+        if picture.width * picture.height > DENSEST[str(picture.format)] * path.stat().st_size:
+            raise ValueError(f"it is too short for its {picture.width} x {picture.height} pixels")
+        if not fits_in_memory((*picture.size, len(picture.getbands())), np.dtype(np.uint16)):
+            raise ValueError("it is too large for the free memory; save it as a TIFF")
         if is_png:
             data = _decode_png(path, picture, native)
         else:
@@ -59,8 +69,9 @@ def read_picture(path: Path) -> list[FileImage]:
     return [FileImage(data, header)]
 
 
-def create_picture(path: Path, headers: Sequence[Header]) -> list[Write]:
-    """A writer that gathers one plane, and saves the file when its last row arrives."""
+@contextmanager
+def create_picture(path: Path, headers: Sequence[Header]) -> Iterator[list[Write]]:
+    """A writer that gathers one plane, which is saved when the block ends."""
     header, *others = headers
     is_png, samples = path.suffix.lower() == ".png", header.length("S")
     if others or header.axes not in ("YX", "YXS"):
@@ -70,17 +81,13 @@ def create_picture(path: Path, headers: Sequence[Header]) -> list[Write]:
         kind = f"{header.dtype} with {samples} sample{'s' * (samples > 1)} a pixel"
         raise ValueError(f"{path.name} cannot hold {kind}. Write a .tif.")
 
+    pixels = np.empty(header.shape, header.dtype)
+    yield [pixels.__setitem__]
+
     options = dict(header.native.get("picture", {}))
     if is_png:
         options["pnginfo"] = text = PngImagePlugin.PngInfo()
         text.add_text(PROVENANCE_KEY, json.dumps(header.provenance))
     else:
         options |= {"comment": json.dumps(header.provenance), "quality": 97, "subsampling": 0}
-    pixels = np.empty(header.shape, header.dtype)
-
-    def write(region: tuple[slice, ...], block: np.ndarray) -> None:
-        pixels[region] = block
-        if region[0].stop == len(pixels):
-            PIL.Image.fromarray(pixels).save(path, **options)
-
-    return [write]
+    PIL.Image.fromarray(pixels).save(path, **options)

@@ -72,13 +72,18 @@ def architectures(name: str) -> set[str]:
         return set()
 
 
-def free_path(name: str, replacing: str = "") -> Path:
-    """Where to save a model: under `name`, made safe for any file system and numbered if taken."""
+def free_path(name: str, replacing: str = "", folder: Path | None = None) -> Path:
+    """Where to save a model: under `name`, made safe for any file system and numbered if taken.
+
+    The folder is by default that of the user's models.
+    """
     name = re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name)[:LONGEST_NAME].strip(". ") or "model"
     name = re.sub(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", r"\1_", name)  # Windows' devices.
-    taken = {other.lower() for other in model_names() if other != replacing}
+    folder = folder or user_folder()
+    others = [*BUNDLED, *(path.stem for path in folder.glob(f"*{SUFFIX}"))]
+    taken = {other.lower() for other in others if other != replacing}
     names = (name if n == 1 else f"{name} ({n})" for n in itertools.count(1))
-    return user_folder() / (next(n for n in names if n.lower() not in taken) + SUFFIX)
+    return folder / (next(n for n in names if n.lower() not in taken) + SUFFIX)
 
 
 def copy_model(source: Path, target: Path, *, overwrite: bool = False) -> None:

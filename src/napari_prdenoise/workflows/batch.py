@@ -1,6 +1,7 @@
 """Works through a batch, in which one bad file does not stop the rest."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -8,14 +9,17 @@ import numpy as np
 
 from napari_prdenoise.arrays.dtypes import result_dtype
 from napari_prdenoise.inference.backends.devices import choose_device
+from napari_prdenoise.io.atomic import clear_drafts
 from napari_prdenoise.io.formats import format_of, open_images
+from napari_prdenoise.io.inputs import Inputs
 from napari_prdenoise.io.metadata import FileImage, with_axes
+from napari_prdenoise.io.stamps import identity, signature, watch
 from napari_prdenoise.jobs import Job, drain, part_of
 from napari_prdenoise.models.model import load_model
 from napari_prdenoise.settings import Settings
 from napari_prdenoise.workflows.denoise import Destination, plan_image
 from napari_prdenoise.workflows.save import Output, Stream, save
-from napari_prdenoise.workflows.tasks import Task, signature
+from napari_prdenoise.workflows.tasks import Task, is_folder
 
 
 @dataclass
@@ -26,16 +30,23 @@ class BatchSummary:
     finished_before: list[Task] = field(default_factory=list)
     companions: list[Task] = field(default_factory=list)
     failed: dict[Task, str] = field(default_factory=dict)
+    notes: dict[Task, str] = field(default_factory=dict)
 
 
-def _identity(path: Path) -> object:
-    """The same for any name of a file, even where case is ignored. Some disks number no files."""
-    status = path.stat()
-    return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
+def _companions(task: Task) -> set[Path]:
+    return format_of(task.source).companions(task.source)
+
+
+def _weight(task: Task) -> int:
+    """File size stands in for work, so that the time left is known without opening any file."""
+    with suppress(OSError):
+        return 1 + (0 if is_folder(task.source) else signature(task.source)["bytes"])
+    return 1
 
 
 def _outputs(images: list[FileImage], task: Task, settings: Settings) -> Job[list[Output]]:
-    source, picture, outputs = signature(task.source), format_of(task.output).is_picture, []
+    source = signature(task.source, _companions(task))
+    picture, outputs = format_of(task.output).is_picture, []
     for image in (with_axes(image, settings.axes) for image in images):
         to = Destination(picture=picture, calibrated=image.header.has_calibration_function)
         plan = yield from plan_image(image.wrapped(), settings, to)
@@ -57,10 +68,13 @@ def _is_finished(task: Task, settings: Settings) -> bool:
 
 def _denoise_file(
     task: Task, settings: Settings, overwrite: bool, stream: Stream | None
-) -> Job[None]:
+) -> Job[str]:
+    """Gives any note on how the file was read."""
     with open_images(task.source) as images:
+        check = watch(task.source, _companions(task))
         outputs = yield from _outputs(images, task, settings)
-        yield from save(task.output, outputs, overwrite=overwrite, stream=stream)
+        yield from save(task.output, outputs, overwrite=overwrite, stream=stream, check=check)
+    return " ".join(dict.fromkeys(header.note for _, header in images if header.note))
 
 
 def denoise_files(
@@ -74,20 +88,22 @@ def denoise_files(
     choose_device(settings.device)
     result_dtype(np.dtype("uint8"), settings.dtype)
     settings = replace(settings, model=load_model(settings.model))
-    sources = {_identity(task.source) for task in tasks}
-    # File size stands in for work, so that the time left is known without opening any file.
-    weights = [1 + signature(task.source)["bytes"] for task in tasks]
+    inputs, weights = Inputs(task.source for task in tasks), list(map(_weight, tasks))
     summary, done, total = BatchSummary(), 0, sum(weights)
     covered: set[Path] = set()
+    made: set[object] = set()
     for task, weight in zip(tasks, weights, strict=True):
         try:
-            if task.output.exists() and _identity(task.output) in sources:
-                raise ValueError(f"{task.output} is an input. Choose another output.")
-            if task.source.resolve() in covered:
+            inputs.refuse(task.output)
+            clear_drafts(task.output)
+            if task.output.exists() and identity(task.output) in made:
+                raise ValueError(f"{task.output} is another input's result. Rename one of them.")
+            if task.source.is_file() and task.source.resolve() in covered:
                 summary.companions.append(task)
             elif not overwrite and _is_finished(task, settings):
                 summary.finished_before.append(task)
-                covered |= format_of(task.source).companions(task.source)
+                covered |= _companions(task)
+                made.add(identity(task.output))
             elif task.output.exists() and not overwrite:
                 raise ValueError(
                     f"{task.output} already exists, and was not made from this file with this "
@@ -95,9 +111,11 @@ def denoise_files(
                 )
             else:
                 job = _denoise_file(task, settings, overwrite, stream)
-                yield from part_of(job, done, weight, total, task.source.name)
+                if note := (yield from part_of(job, done, weight, total, task.source.name)):
+                    summary.notes[task] = note
                 summary.written.append(task)
-                covered |= format_of(task.source).companions(task.source)
+                covered |= _companions(task)
+                made.add(identity(task.output))
                 done, weight = done + weight, 0
         except Exception as error:
             summary.failed[task] = str(error) or type(error).__name__

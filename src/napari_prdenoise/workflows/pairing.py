@@ -22,7 +22,8 @@ def _by_name(folder: Path) -> dict[str, Path]:
     return found
 
 
-def _paths(noisy: Path, clean: Path) -> list[tuple[Path, Path]]:
+def paired_paths(noisy: Path, clean: Path) -> list[tuple[Path, Path]]:
+    """Each noisy file with its reference. Raises ValueError if one has none."""
     if is_folder(noisy) != is_folder(clean):
         raise ValueError("Give two files or two folders, and check that both exist.")
     if not is_folder(noisy):
@@ -40,7 +41,7 @@ def open_pairs(noisy: Path, clean: Path, axes: str | None) -> Iterator[dict[str,
     """A named pair for every series in the files, which stay open within the block."""
     pairs = {}
     with ExitStack() as stack:
-        for paths in _paths(noisy, clean):
+        for paths in paired_paths(noisy, clean):
             name = str(paths[0].relative_to(noisy)) if is_folder(noisy) else noisy.name
             firsts, seconds = (stack.enter_context(open_images(path)) for path in paths)
             if len(firsts) != len(seconds):

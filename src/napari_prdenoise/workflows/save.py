@@ -55,10 +55,19 @@ def _fill(output: Output, write: Write, stream: Stream | None) -> Job[None]:
 
 
 def save(
-    path: Path, outputs: Sequence[Output], *, overwrite: bool = False, stream: Stream | None = None
+    path: Path,
+    outputs: Sequence[Output],
+    *,
+    overwrite: bool = False,
+    stream: Stream | None = None,
+    check: Callable[[], None] = lambda: None,
 ) -> Job[None]:
-    """Write one file, which appears only once it is complete. No image has to fit in memory."""
+    """Write one file, which appears only once it is complete. No image has to fit in memory.
+
+    `check` is called just before that, and may raise to prevent it.
+    """
     sizes = [math.prod(output.header.shape) for output in outputs]
     with create_images(path, [output.header for output in outputs], overwrite) as writers:
         for i, (output, write) in enumerate(zip(outputs, writers, strict=True)):
             yield from part_of(_fill(output, write, stream), sum(sizes[:i]), sizes[i], sum(sizes))
+        check()

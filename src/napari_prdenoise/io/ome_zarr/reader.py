@@ -1,5 +1,6 @@
 """Reads OME-Zarr up to version 0.5, and bare zarr arrays."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,20 +10,45 @@ import dask.array as da
 import numpy as np
 import zarr
 
-from napari_prdenoise.arrays import ImageArray
+from napari_prdenoise.arrays import ImageArray, Region
 from napari_prdenoise.arrays.axes import UNKNOWN
+from napari_prdenoise.arrays.blocks import decoded_once
+from napari_prdenoise.arrays.views import LazyArray, Transposed
 from napari_prdenoise.io import units
 from napari_prdenoise.io.metadata import PROVENANCE_KEY, FileImage, Header, Step, in_file_order
 from napari_prdenoise.io.ome_zarr.layout import AXIS_TYPES, ome_attributes, ome_order
+from napari_prdenoise.io.stamps import refuse_changed, stamp
 
 
-def _image_groups(group: zarr.Group) -> Iterator[zarr.Group]:
-    """The image itself, or each one in a collection or plate, with 10 after 9."""
-    if "multiscales" in ome_attributes(group):
-        yield group
+class _Watched(LazyArray):
+    """zarr takes a chunk that it cannot find for an empty one, even if the whole store has gone."""
+
+    def __init__(self, array: Any, store: Path) -> None:
+        super().__init__(array.shape, array.dtype)
+        self._array, self._store, self.chunks = array, store, array.chunks
+        self._stamp = stamp(store / array.path)
+
+    def read(self, region: Region) -> np.ndarray:
+        pixels = np.asarray(self._array[region])
+        refuse_changed(self._store, self._stamp, stamp(self._store / self._array.path))
+        return pixels
+
+
+def _pyramids(group: zarr.Group) -> Iterator[tuple[zarr.Group, dict[str, Any]]]:
+    """Each image of a group, a collection or a plate, with 10 after 9."""
+    ome = ome_attributes(group)
+    if "multiscales" in ome:
+        by_pixels: dict[str, dict[str, Any]] = {}
+        for pyramid in ome["multiscales"]:  # Several pyramids may start from one array.
+            by_pixels.setdefault(pyramid["datasets"][0]["path"], pyramid)
+        yield from ((group, pyramid) for pyramid in by_pixels.values())
         return
-    for _, child in sorted(group.groups(), key=lambda item: (len(item[0]), item[0])):
-        yield from _image_groups(child)
+    for entry in ome.get("plate", {}).get("wells", []) + ome.get("well", {}).get("images", []):
+        if entry["path"] not in group:
+            raise ValueError(f"{group.path}/{entry['path']} is missing from it".lstrip("/"))
+    for name, child in sorted(group.groups(), key=lambda item: (len(item[0]), item[0])):
+        if name != "OME":  # It holds only a collection's description.
+            yield from _pyramids(child)
 
 
 def _transform(entries: Sequence[dict[str, Any]], kind: str, default: float) -> np.ndarray:
@@ -43,10 +69,8 @@ def _axes(entries: Sequence[dict[str, Any]]) -> str:
     )
 
 
-def _read_image(group: zarr.Group) -> FileImage:
-    ome = ome_attributes(group)
-    pyramid = ome["multiscales"][0]
-    data: Any = group[pyramid["datasets"][0]["path"]]
+def _read_image(store: Path, group: zarr.Group, pyramid: dict[str, Any]) -> FileImage:
+    ome, data = ome_attributes(group), _Watched(group[pyramid["datasets"][0]["path"]], store)
     # Before version 0.4, axes were bare names, and before 0.3 always these five.
     entries = [a if isinstance(a, dict) else {"name": a} for a in pyramid.get("axes", "tczyx")]
     axes = _axes(entries)
@@ -61,13 +85,15 @@ def _read_image(group: zarr.Group) -> FileImage:
         for letter, axis, size in zip(axes, entries, scale.tolist(), strict=True)
         if letter in "TZYX" and (step := Step(size, units.symbol(axis.get("unit")))) != Step(1)
     }
-    channels = (ome.get("omero") or {}).get("channels", [])
+    ours: Any = group.attrs.get(PROVENANCE_KEY, {})
+    channels = [] if "S" in ours.get("axes", "") else (ome.get("omero") or {}).get("channels", [])
     names = tuple(channel.get("label", "") for channel in channels)
+    colours = [str(channel.get("color")).lstrip("#").upper() for channel in channels]
     native: dict[str, Any] = {
+        "format": group.metadata.zarr_format,
         "channels": channels,
         "origin": dict(zip(axes, origin.tolist(), strict=True)),
     }
-    ours: Any = group.attrs.get(PROVENANCE_KEY, {})
     if given := ours.get("axes"):  # These may have unknown axes, which OME had to name.
         native["given_axes"] = given
         axes = "".join(given[axis] for axis in ome_order(given)).replace("S", "C")
@@ -78,6 +104,7 @@ def _read_image(group: zarr.Group) -> FileImage:
         name=group.path if "/" in group.path else pyramid.get("name") or group.path,  # Wells.
         steps=steps,
         channel_names=names if any(names) else (),
+        colours=tuple(colours) if all(re.fullmatch("[0-9A-F]{6}", c) for c in colours) else (),
         provenance=ours.get("provenance", {}),
         native={"zarr": native},
     )
@@ -86,10 +113,13 @@ def _read_image(group: zarr.Group) -> FileImage:
 
 def _stored_images(path: Path) -> list[FileImage]:
     """With their axes in the store's order."""
-    root = zarr.open(path.resolve(), mode="r")
+    store = path.resolve()
+    root = zarr.open(store, mode="r")
     if isinstance(root, zarr.Array):
-        return [FileImage(root, Header(root.shape, root.dtype, ImageArray.of(root).axes))]
-    images = [_read_image(group) for group in _image_groups(root)]
+        native = {"zarr": {"format": root.metadata.zarr_format}}
+        header = Header(root.shape, root.dtype, ImageArray.of(root).axes, native=native)
+        return [FileImage(_Watched(root, store), header)]
+    images = [_read_image(store, *found) for found in _pyramids(root)]
     if not images:
         raise ValueError("it holds no OME-Zarr image")
     return images
@@ -102,10 +132,9 @@ def stored_zarr_header(path: Path) -> Header:
 
 def _as_given(image: FileImage) -> FileImage:
     """An image of ours goes back to the order, and the RGB samples, that it had."""
-    data: Any = image.data
-    header = image.header
+    data, header = decoded_once(image.data, image.header.axes), image.header
     if axes := header.native.get("zarr", {}).get("given_axes"):
-        data = da.from_array(data, data.chunks).transpose(np.argsort(ome_order(axes)).tolist())
+        data = Transposed(data, np.argsort(ome_order(axes)).tolist())
         header = replace(header, shape=data.shape, axes=axes)
     return in_file_order(data, header)
 

@@ -1,6 +1,8 @@
-"""Writes OME-Zarr 0.5 a chunk at a time, with a pyramid."""
+"""Writes OME-Zarr 0.4 or 0.5 a chunk at a time, with a pyramid."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -8,22 +10,28 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec
 
-from napari_prdenoise.arrays.binning import SMALLEST_SIDE, halve
-from napari_prdenoise.io import units
+from napari_prdenoise.arrays import regions
+from napari_prdenoise.arrays.binning import halve, level_count
+from napari_prdenoise.io import ome_xml, units
 from napari_prdenoise.io.atomic import retried
 from napari_prdenoise.io.metadata import PROVENANCE_KEY, Header, Step, Write
 from napari_prdenoise.io.ome_zarr.layout import AXIS_TYPES, ome_letters, ome_order
 
 CHUNK = 512
-MOST_LEVELS = 10  # Bands start on multiples of CHUNK rows, so they halve exactly nine times.
+RGBA = {"Red": "FF0000", "Green": "00FF00", "Blue": "0000FF", "Alpha": "FFFFFF"}
+# For channels that come with no colour: green, magenta, cyan, yellow, red and blue.
+COLOURS = ("00FF00", "FF00FF", "00FFFF", "FFFF00", "FF0000", "0000FF")
 
 
 def _write_levels(levels: list[zarr.Array], region: list[slice], block: np.ndarray) -> None:
+    """One chunk at a time. After a failure, zarr would go on with the others and leave a draft."""
     *planes, rows, _ = region
     for index, level in enumerate(levels):
         block = halve(block) if index else block
         top = rows.start >> index
-        retried(level.__setitem__, (*planes, slice(top, top + block.shape[-2])), block)
+        band = (*planes, slice(top, top + block.shape[-2]), slice(0, block.shape[-1]))
+        for part in regions.split(band, level.chunks):
+            retried(level.__setitem__, part, block[regions.within(part, band)])
 
 
 def _widen(ranges: np.ndarray, axes: str, region: tuple[slice, ...], block: np.ndarray) -> None:
@@ -36,13 +44,30 @@ def _widen(ranges: np.ndarray, axes: str, region: tuple[slice, ...], block: np.n
             ranges[i] = min(ranges[i, 0], finite.min()), max(ranges[i, 1], finite.max())
 
 
-def _channels(names: Sequence[str], ranges: np.ndarray) -> list[dict[str, Any]]:
+def _channels(header: Header, ranges: np.ndarray) -> list[dict[str, Any]]:
+    """How viewers are to show the channels, if there is anything to tell them."""
+    count, names, colours = header.length("C"), header.channel_names, header.colours
+    if header.length("S") >= 3:
+        count = header.length("S")
+        names, colours, ranges = tuple(RGBA), tuple(RGBA.values()), ranges.repeat(count, 0)
+    elif "S" in header.axes or not (names or colours or count > 1):
+        return []
+    defaults = itertools.cycle(COLOURS if count > 1 else ["FFFFFF"])
     limits = np.nan_to_num(ranges, posinf=0, neginf=1).tolist()
-    windows = ({"min": low, "max": high, "start": low, "end": high} for low, high in limits)
     return [
-        {"label": name, "color": "FFFFFF", "window": window}
-        for name, window in zip(names, windows, strict=True)
+        {
+            "label": names[i] if i < len(names) else "",
+            "color": colours[i] if i < len(colours) else default,
+            "active": header.length("S") < 4 or i < 3,
+            "window": {"min": low, "max": high, "start": low, "end": high},
+        }
+        for i, ((low, high), default) in enumerate(zip(limits, defaults, strict=False))
     ]
+
+
+def _attributes(group: zarr.Group, ome: dict[str, Any]) -> dict[str, Any]:
+    """Version 0.4 goes with zarr's format 2, and 0.5 with its format 3."""
+    return ome if group.metadata.zarr_format == 2 else {"ome": {"version": "0.5", **ome}}
 
 
 def _create_pyramid(group: zarr.Group, header: Header) -> tuple[list[zarr.Array], dict[str, Any]]:
@@ -53,10 +78,20 @@ def _create_pyramid(group: zarr.Group, header: Header) -> tuple[list[zarr.Array]
     steps = [header.steps.get(letter, Step(1.0)) for letter in letters]
     sizes = np.array([step.size for step in steps], float)
     origin = [header.native.get("zarr", {}).get("origin", {}).get(letter, 0) for letter in letters]
-    names = [letter.lower() for letter in letters]
+    options: dict[str, Any] = {
+        "dimension_names": [letter.lower() for letter in letters],
+        "compressors": BloscCodec(cname="lz4", shuffle="shuffle"),
+    }
+    version: dict[str, Any] = {}
+    if group.metadata.zarr_format == 2:
+        version = {"version": "0.4"}
+        options = {
+            "chunk_key_encoding": {"name": "v2", "separator": "/"},
+            "compressors": {"id": "blosc", "cname": "lz4"},
+        }
 
     levels, datasets = [], []
-    for index in range(MOST_LEVELS):
+    for index in range(level_count(*shape[-2:].tolist())):
         factor = np.array([2**index if letter in "YX" else 1 for letter in letters])
         size = (-(-shape // factor)).tolist()
         chunks = [1] * (len(size) - 2) + [min(CHUNK, n) for n in size[-2:]]
@@ -66,8 +101,7 @@ def _create_pyramid(group: zarr.Group, header: Header) -> tuple[list[zarr.Array]
                 shape=size,
                 chunks=tuple(chunks),
                 dtype=header.dtype,
-                dimension_names=names,
-                compressors=BloscCodec(cname="lz4", shuffle="shuffle"),
+                **options,
             )
         )
         transforms = [
@@ -75,42 +109,55 @@ def _create_pyramid(group: zarr.Group, header: Header) -> tuple[list[zarr.Array]
             {"type": "translation", "translation": (origin + sizes * (factor - 1) / 2).tolist()},
         ]
         datasets.append({"path": str(index), "coordinateTransformations": transforms})
-        if max(size[-2:]) <= SMALLEST_SIDE:
-            break
 
     axes = [
         {"name": letter.lower(), "type": AXIS_TYPES[letter]}
         | ({"unit": units.full_name(step.unit)} if step.unit else {})
         for letter, step in zip(letters, steps, strict=True)
     ]
-    return levels, {"name": header.name, "type": "mean", "axes": axes, "datasets": datasets}
+    return levels, version | {
+        "name": header.name,
+        "type": "mean",
+        "axes": axes,
+        "datasets": datasets,
+    }
 
 
-def _create_image(group: zarr.Group, header: Header) -> Write:
-    """The attributes are written with the last chunk, when the channels' ranges are known."""
+@contextmanager
+def _create_image(group: zarr.Group, header: Header) -> Iterator[Write]:
+    """The attributes are written at the end, when the channels' ranges are known."""
     order, (levels, pyramid) = ome_order(header.axes), _create_pyramid(group, header)
-    kept, count = header.native.get("zarr", {}).get("channels"), header.length("C")
-    named = not kept and "S" not in header.axes and len(header.channel_names) == count
-    ranges = np.tile([np.inf, -np.inf], (count, 1))
+    ranges = np.tile([np.inf, -np.inf], (header.length("C"), 1))
+    kept = header.native.get("zarr", {}).get("channels")
+    measured = not kept and bool(_channels(header, ranges))
 
     def write(region: tuple[slice, ...], block: np.ndarray) -> None:
         _write_levels(levels, [region[axis] for axis in order], block.transpose(order))
-        if named:
+        if measured:
             _widen(ranges, header.axes, region, block)
-        if tuple(part.stop for part in region) == header.shape:
-            ome: dict[str, Any] = {"version": "0.5", "multiscales": [pyramid]}
-            if channels := _channels(header.channel_names, ranges) if named else kept:
-                ome["omero"] = {"channels": channels}
-            ours = {"axes": header.axes, "provenance": header.provenance}
-            retried(group.update_attributes, {"ome": ome, PROVENANCE_KEY: ours})
 
-    return write
+    yield write
+    ome: dict[str, Any] = {"multiscales": [pyramid]}
+    if channels := kept or _channels(header, ranges):
+        ome["omero"] = {"channels": channels}
+    ours = {"axes": header.axes, "provenance": header.provenance}
+    retried(group.update_attributes, _attributes(group, ome) | {PROVENANCE_KEY: ours})
 
 
-def create_omezarr(path: Path, headers: Sequence[Header]) -> list[Write]:
-    """Regions must come in C order, be as wide as the image, and start on a multiple of CHUNK."""
-    if len(headers) == 1:
-        return [_create_image(zarr.create_group(path), headers[0])]
-    layout = {"ome": {"version": "0.5", "bioformats2raw.layout": 3}}
-    root = zarr.create_group(path, attributes=layout)
-    return [_create_image(root.create_group(str(i)), header) for i, header in enumerate(headers)]
+@contextmanager
+def create_omezarr(path: Path, headers: Sequence[Header]) -> Iterator[list[Write]]:
+    """Regions must be as wide as the image, and start on a multiple of CHUNK rows.
+
+    A source in zarr's format 2 gives version 0.4, which is all that some readers take.
+    """
+    root = zarr.create_group(path, zarr_format=headers[0].native.get("zarr", {}).get("format", 3))
+    names = [str(i) for i in range(len(headers))]
+    groups = [root.create_group(name) for name in names] if len(headers) > 1 else [root]
+    with ExitStack() as stack:
+        yield [
+            stack.enter_context(_create_image(*pair)) for pair in zip(groups, headers, strict=True)
+        ]
+    if len(headers) > 1:
+        root.update_attributes(_attributes(root, {"bioformats2raw.layout": 3}))
+        root.create_group("OME", attributes=_attributes(root, {"series": names}))
+        (path / "OME" / "METADATA.ome.xml").write_bytes(ome_xml.describe(headers, in_tiff=False))

@@ -1,16 +1,23 @@
 """Calibration and names in the three dialects of TIFF: ImageJ, OME and tifffile's own."""
 
-import json
-import statistics
-from itertools import pairwise
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 
-from napari_prdenoise.io import units
-from napari_prdenoise.io.metadata import PROVENANCE_KEY, Header, Step, name_axes
+from napari_prdenoise.io import ome_xml, units
+from napari_prdenoise.io.metadata import (
+    CALIBRATION_FUNCTION,
+    PROVENANCE_KEY,
+    Header,
+    Step,
+    read_record,
+)
+from napari_prdenoise.io.palettes import colour_of, table_of
+from napari_prdenoise.io.tiff.series import Series
 
 Fields = dict[str, Any]
 
@@ -18,14 +25,9 @@ TAG_UNITS = {2: "in", 3: "cm", 4: "mm", 5: "µm"}
 IMAGEJ_KEPT = (
     *("LUTs", "Ranges", "min", "max", "mode", "fps", "loop"),
     *("Labels", "Info", "ROI", "Overlays"),
-    *("xorigin", "yorigin", "zorigin", "cf", "c0", "c1", "vunit"),
+    *("xorigin", "yorigin", "zorigin", *CALIBRATION_FUNCTION),
 )
 IMAGEJ_UNITS = {"µm": "micron", "s": "sec"}
-OME_CHANNEL_KEPT = (
-    *("Color", "Fluor", "EmissionWavelength", "EmissionWavelengthUnit"),
-    *("ExcitationWavelength", "ExcitationWavelengthUnit"),
-)
-OME_STEPS = {"X": "PhysicalSizeX", "Y": "PhysicalSizeY", "Z": "PhysicalSizeZ", "T": "TimeIncrement"}
 
 
 def _tag_steps(page: tifffile.TiffPage, unit: str | None = None) -> dict[str, Step]:
@@ -35,16 +37,6 @@ def _tag_steps(page: tifffile.TiffPage, unit: str | None = None) -> dict[str, St
         unit = TAG_UNITS.get(page.resolutionunit, "") if page.resolution != (1, 1) else ""
     steps = {a: Step(1 / r, unit) for a, r in zip("XY", page.resolution, strict=True) if r > 0}
     return {} if set(steps.values()) == {Step(1)} else steps
-
-
-def _provenance(text: str) -> Fields:
-    """The last record in a text of ours, or of someone else's."""
-    _, found, record = text.rpartition(f"{PROVENANCE_KEY} = ")
-    return json.loads(record.splitlines()[0]) if found else {}
-
-
-def _record(header: Header) -> str:
-    return f"{PROVENANCE_KEY} = {json.dumps(header.provenance)}"
 
 
 def _read_imagej(info: Fields, page: tifffile.TiffPage) -> Fields:
@@ -65,67 +57,77 @@ def _read_imagej(info: Fields, page: tifffile.TiffPage) -> Fields:
     return {
         "steps": steps,
         "channel_names": tuple(labels[:count]) if named else (),
-        "provenance": _provenance(info.get("Info", "")),
+        "colours": tuple(map(colour_of, np.reshape(info.get("LUTs", []), (-1, 3, 256)))),
+        "provenance": read_record(info.get("Info", "")),
         "native": {"imagej": {key: info[key] for key in IMAGEJ_KEPT if key in info}},
     }
 
 
-def _plane_interval(pixels: ElementTree.Element) -> Step | None:
-    """The usual time between frames, where a file has only each plane's own time."""
-    planes = pixels.findall("{*}Plane[@DeltaT][@TheZ='0'][@TheC='0']")
-    times = sorted(float(plane.attrib["DeltaT"]) for plane in planes)
-    interval = statistics.median(b - a for a, b in pairwise(times)) if len(times) > 1 else 0
-    return Step(interval, planes[0].get("DeltaTUnit", "s")) if interval > 0 else None
+def _read_micro_manager(summary: Fields, fields: Fields) -> Fields:
+    """What the acquisition's settings add to the fields that ImageJ's description gave."""
+    steps = dict(fields["steps"])
+    if (interval := float(summary.get("Interval_ms") or 0)) > 0:
+        steps["T"] = Step(interval / 1000, "s")
+    return fields | {"steps": steps, "channel_names": tuple(summary.get("ChNames", ()))}
 
 
-def _read_ome(tiff: tifffile.TiffFile, index: int) -> Fields:
-    images = ElementTree.fromstring(tiff.ome_metadata or "").findall("{*}Image")
-    image = images[index]
-    if len(images) > len(tiff.series):  # The others are in files that are not here.
-        image = next((x for x in images[index:] if x.get("Name") == tiff.series[index].name), image)
-    pixels, channels = image.findall("{*}Pixels")[0], image.findall(".//{*}Channel")
-    steps = {
-        letter: Step(
-            float(pixels.attrib[key]), pixels.get(f"{key}Unit", "s" if letter == "T" else "µm")
+def _read_fields(
+    tiff: tifffile.TiffFile, series: Series, images: list[ElementTree.Element]
+) -> Fields:
+    kind, index = tiff.series[0].kind, series.index
+    if index is None:
+        return {"steps": _tag_steps(series.key) | series.steps}
+    if kind == "ome" and len(images) > len(tiff.series):  # The others' files are not here.
+        index = next(
+            (i for i, x in enumerate(images) if i >= index and x.get("Name") == series.name), index
         )
-        for letter, key in OME_STEPS.items()
-        if float(pixels.get(key, 0)) > 0
-    }
-    if "T" not in steps and (interval := _plane_interval(pixels)):
-        steps["T"] = interval
-    names = tuple(channel.get("Name", "") for channel in channels)
-    kept = {key: [channel.get(key) for channel in channels] for key in OME_CHANNEL_KEPT}
-    return {
-        "name": image.get("Name", ""),
-        "steps": steps,
-        "channel_names": names if any(names) else (),
-        "provenance": _provenance(image.findtext("{*}Description", "")),
-        "native": {"ome": {key: values for key, values in kept.items() if values and all(values)}},
-    }
-
-
-def read_fields(tiff: tifffile.TiffFile, index: int) -> Fields:
-    """The parts of a series' header that its shape and dtype do not give."""
-    series = tiff.series[index]
-    if series.kind == "ome":
-        return _read_ome(tiff, index)
+    if index < len(images):
+        return ome_xml.read_image(images[index], series.axes)
+    if kind == "mmstack":
+        fields = _read_imagej(tiff.imagej_metadata or {}, series.key)
+        return _read_micro_manager((tiff.micromanager_metadata or {})["Summary"], fields)
     if tiff.imagej_metadata:
-        return _read_imagej(tiff.imagej_metadata, series.keyframe)
-    ours = (tiff.shaped_metadata or ())[index] if series.kind == "shaped" else {}
+        return _read_imagej(tiff.imagej_metadata, series.key)
+    ours = (tiff.shaped_metadata or ())[index] if kind == "shaped" else {}
     steps = {letter: Step(*step) for letter, step in ours.get("steps", {}).items()}
     return {
         "name": series.name,
-        "steps": _tag_steps(series.keyframe) | steps,
+        "steps": _tag_steps(series.key) | steps,
         "channel_names": tuple(ours.get("channel_names", ())),
+        "colours": tuple(ours.get("colours", ())) if PROVENANCE_KEY in ours else (),
         "provenance": ours.get(PROVENANCE_KEY, {}),
     }
+
+
+def _for_part(header: Header, picked: dict[str, list[int]]) -> Header:
+    """The header for some of an acquisition's channels, and for every so many of its planes."""
+    steps = dict(header.steps)
+    for letter in steps.keys() & picked.keys():
+        stride = min(np.diff(picked[letter]).tolist(), default=1)
+        steps[letter] = Step(stride * steps[letter].size, steps[letter].unit)
+    return replace(header.for_channels(picked["C"]), steps=steps)
+
+
+def read_headers(tiff: tifffile.TiffFile, found: Sequence[Series]) -> list[Header]:
+    """The header of each series, with its axes in the file's order."""
+    xml = tiff.ome_metadata if tiff.series[0].kind in ("ome", "mmstack") else None
+    images, headers = ElementTree.fromstring(xml or "<OME/>").findall("{*}Image"), []
+    for series in found:
+        fields: Fields = {"axes": series.axes, "is_pyramid": series.is_pyramid, "note": series.note}
+        fields |= _read_fields(tiff, series, images)
+        header = Header(series.shape, np.dtype(series.key.dtype), **fields)
+        headers.append(
+            _for_part(header, series.picked) if series.picked and series.note else header
+        )
+    return headers
 
 
 def _resolution(header: Header, unit: str) -> tuple[float, ...]:
     return tuple(1 / units.convert(header.steps.get(a, Step(1)), unit) for a in "XY")
 
 
-def _resolution_tags(header: Header) -> Fields:
+def resolution_tags(header: Header) -> Fields:
+    """The arguments of `TiffWriter.write` that store the pixel size as any TIFF does."""
     unit = header.steps.get("X", Step(1)).unit
     if unit not in units.LENGTHS:
         return {"resolution": _resolution(header, unit), "resolutionunit": "NONE"}
@@ -136,7 +138,7 @@ def _resolution_tags(header: Header) -> Fields:
 def imagej_options(header: Header) -> Fields:
     """The arguments of `TiffWriter.write` that store a header as ImageJ does."""
     info = {"axes": header.axes, **header.native.get("imagej", {})}
-    info["Info"] = f"{info.get('Info', '')}\n{_record(header)}".lstrip("\n")
+    info["Info"] = f"{info.get('Info', '')}\n{header.record}".lstrip("\n")
     unit = next((header.steps[a].unit for a in "XZ" if a in header.steps), "")
     spelled = {"unit": unit}
     if "Z" in header.steps:
@@ -149,31 +151,18 @@ def imagej_options(header: Header) -> Fields:
             info[key] = "".join(c if c.isascii() else f"\\u{ord(c):04X}" for c in name)
     if header.channel_names and "Labels" not in info:
         info["Labels"] = list(header.channel_names) * header.length("Z") * header.length("T")
+    if len(header.colours) == header.length("C") and "LUTs" not in info:
+        info["LUTs"] = [table_of(colour) for colour in header.colours]
+        if len(header.colours) > 1:
+            info.setdefault("mode", "composite")
     tags = []
     if "LUTs" in info and header.length("C") == 1:  # ImageJ then reads only the ColorMap tag.
         tags = [("ColorMap", "H", 768, 257 * np.ravel(info["LUTs"])[:768].astype("u2"), True)]
     return {"metadata": info, "resolution": _resolution(header, unit), "extratags": tags}
 
 
-def ome_options(header: Header) -> Fields:
-    """The arguments of `TiffWriter.write` that store a header as OME-XML."""
-    info: Fields = {"axes": name_axes(header.axes), "Description": _record(header)}
-    for letter, key in OME_STEPS.items():
-        if step := header.steps.get(letter):
-            if step.unit in (units.TIMES if letter == "T" else units.LENGTHS):
-                info |= {key: step.size, f"{key}Unit": step.unit}
-            elif letter != "T":
-                info |= {key: step.size, f"{key}Unit": "pixel"}
-    if header.name:
-        info["Name"] = header.name
-    info["Channel"] = dict(header.native.get("ome", {}))
-    if header.channel_names:
-        info["Channel"]["Name"] = list(header.channel_names)
-    return {"metadata": info, **_resolution_tags(header)}
-
-
 def plain_options(header: Header) -> Fields:
     """The arguments of `TiffWriter.write` that store a header in tifffile's own JSON."""
     info = {"axes": header.axes, "steps": header.steps, "channel_names": header.channel_names}
-    info |= {"name": header.name, PROVENANCE_KEY: header.provenance}
-    return {"metadata": info, **_resolution_tags(header)}
+    info |= {"name": header.name, "colours": header.colours, PROVENANCE_KEY: header.provenance}
+    return {"metadata": info, **resolution_tags(header)}

@@ -1,20 +1,24 @@
 """Writes TIFF files a chunk at a time."""
 
+import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tifffile
 
-from napari_prdenoise.io.metadata import Header, Write
+from napari_prdenoise.io import ome_xml
+from napari_prdenoise.io.metadata import PROVENANCE_KEY, Header, Write, name_axes
 from napari_prdenoise.io.tiff import dialects
+from napari_prdenoise.io.tiff.tiles import TILE, level_shapes, tile_writer
 
 # Offsets in a classic TIFF have 32 bits; the margin leaves room for the pages' tags.
 CLASSIC_LIMIT = 2**32 - 2**28
-OME_DTYPES = "bBhHiIfd"
 
 
 def _fits_imagej(header: Header) -> bool:
@@ -26,7 +30,7 @@ def _fits_imagej(header: Header) -> bool:
 
 
 def _fits_ome(header: Header) -> bool:
-    return header.dtype.char in OME_DTYPES and set(header.axes) <= set("TCZYXS")
+    return header.dtype.char in ome_xml.DTYPES and set(header.axes) <= set("TCZYXS")
 
 
 def _write(
@@ -38,37 +42,96 @@ def _write(
         file.write(np.ascontiguousarray(block, header.dtype).data)
 
 
-def create_tiff(path: Path, headers: Sequence[Header]) -> list[Write]:
-    """Lay out an uncompressed file. Each region written must be one run of bytes in C order.
+def _dialect(path: Path, headers: Sequence[Header], big: bool) -> str:
+    """OME if the name says so, and ImageJ's if that can hold it and the source was not OME.
 
-    The file is OME-TIFF if its name says so, ImageJ's if that can hold it and the source was not
-    OME, and otherwise OME-TIFF or, failing that, tifffile's own dialect.
+    Otherwise it is OME or, failing that, tifffile's own.
     """
-    size = sum(
-        math.prod(h.shape) * h.dtype.itemsize + 300 * math.prod(h.shape[:-2]) for h in headers
-    )
-    big, named_ome = size > CLASSIC_LIMIT, ".ome." in path.name.lower()
     first, *others = headers
-    imagej = not (named_ome or big or others or "ome" in first.native) and _fits_imagej(first)
-    ome = named_ome or (not imagej and all(map(_fits_ome, headers)))
-    if ome and any(header.dtype.char not in OME_DTYPES for header in headers):
-        raise ValueError(f"OME-TIFF cannot hold {first.dtype}. Use float32, or a plain .tif.")
-    options = dialects.imagej_options if imagej else dialects.plain_options
-    options = dialects.ome_options if ome else options
-
-    writers: list[Write] = []
-    with tifffile.TiffWriter(path, bigtiff=big, imagej=imagej, ome=ome) as tiff:
+    if ".ome." in path.name.lower():
         for header in headers:
-            samples = header.length("S")
-            place = tiff.write(
-                shape=header.shape,
-                dtype=header.dtype,
-                photometric="rgb" if samples >= 3 else "minisblack",
-                planarconfig="contig" if samples > 1 else None,
-                extrasamples=["unassalpha"] if samples in (2, 4) else None,
-                returnoffset=True,
-                **options(header),
-            )
-            assert place is not None
-            writers.append(partial(_write, path, place[0], header))
-    return writers
+            name_axes(header.axes)
+            if header.dtype.char not in ome_xml.DTYPES:
+                raise ValueError(
+                    f"OME-TIFF cannot hold {header.dtype}. Use float32, or a plain .tif."
+                )
+        return "ome"
+    if not (big or others or first.is_pyramid or "ome" in first.native) and _fits_imagej(first):
+        return "imagej"
+    return "ome" if all(map(_fits_ome, headers)) else "plain"
+
+
+def _size(header: Header) -> int:
+    """At least the bytes that an image takes in the file."""
+    margin = TILE * header.is_pyramid
+    sizes = (n + margin * (a in "YX") for n, a in zip(header.shape, header.axes, strict=True))
+    pixels = math.prod(sizes) * header.dtype.itemsize * (1 + header.is_pyramid)
+    return pixels + 300 * math.prod(header.shape[: header.axes.index("Y")])
+
+
+def _lay_out(tiff: tifffile.TiffWriter, header: Header, **options: Any) -> Any:
+    """Reserve an image's bytes. Gives their offset and number, unless they are tiles."""
+    samples = header.length("S")
+    options.setdefault("shape", header.shape)
+    return tiff.write(
+        dtype=header.dtype,
+        photometric="rgb" if samples >= 3 else "minisblack",
+        planarconfig="contig" if samples > 1 else None,
+        extrasamples=["unassalpha"] if samples in (2, 4) else None,
+        returnoffset=True,
+        **options,
+    )
+
+
+def _lay_out_pyramid(tiff: tifffile.TiffWriter, header: Header, **options: Any) -> None:
+    _, *smaller = level_shapes(header)
+    _lay_out(tiff, header, tile=(TILE, TILE), subifds=len(smaller) or None, **options)
+    for shape in smaller:
+        _lay_out(tiff, header, tile=(TILE, TILE), shape=shape, subfiletype=1, metadata=None)
+
+
+def _describe(path: Path, headers: Sequence[Header], dialect: str) -> None:
+    """Store what is known only once all is written."""
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        tags = tiff.pages.first.tags
+        if dialect == "ome":
+            tags["ImageDescription"].overwrite(ome_xml.describe(headers, in_tiff=True))
+        elif dialect == "imagej":
+            info = dialects.imagej_options(headers[0])["metadata"]
+            for code, _, count, value, _ in tifffile.imagej_metadata_tag(info, tiff.byteorder):
+                tags[code].overwrite(
+                    value if code == 50839 else np.frombuffer(value, "u4", count).tolist()
+                )
+        else:
+            for series, header in zip(tiff.series, headers, strict=True):
+                tag = series.keyframe.tags["ImageDescription"]
+                tag.overwrite(
+                    json.dumps(json.loads(tag.value) | {PROVENANCE_KEY: header.provenance})
+                )
+
+
+@contextmanager
+def create_tiff(path: Path, headers: Sequence[Header]) -> Iterator[list[Write]]:
+    """Lay out an uncompressed file. Each region written must be one run of bytes in C order."""
+    big = sum(map(_size, headers)) > CLASSIC_LIMIT
+    dialect = _dialect(path, headers, big)
+    writers: list[Write] = []
+    pages = 0
+    with tifffile.TiffWriter(path, bigtiff=big, imagej=dialect == "imagej", ome=False) as tiff:
+        for header in headers:
+            if dialect == "ome":
+                options = {"metadata": None, "description": None if writers else "OME"}
+                options |= dialects.resolution_tags(header)
+            else:
+                options = (
+                    dialects.imagej_options if dialect == "imagej" else dialects.plain_options
+                )(header)
+            if header.is_pyramid and dialect == "ome":
+                _lay_out_pyramid(tiff, header, **options)
+                writers.append(tile_writer(path, header, pages))
+            else:
+                offset, _ = _lay_out(tiff, header, **options)
+                writers.append(partial(_write, path, offset, header))
+            pages += math.prod(header.shape[: header.axes.index("Y")])
+    yield writers
+    _describe(path, headers, dialect)

@@ -43,13 +43,12 @@ class Dock(Container):
         if not docked:
             self._stop()
         elif isinstance(frame := self.native.parent(), QDockWidget):
-            frame.dockLocationChanged.connect(
-                self._share_tabs, Qt.ConnectionType.SingleShotConnection
-            )
+            frame.dockLocationChanged.connect(self._share_tabs)
 
     def _share_tabs(self, area: Qt.DockWidgetArea) -> None:
         """One above another, two of our docks would not fit on a laptop's screen."""
         frame = self.native.parent()
+        frame.dockLocationChanged.disconnect(self._share_tabs)  # From now on, the user places it.
         window = frame.parent()
         for other in (dock.native.parent() for dock in _docks(self._viewer) if dock is not self):
             if window.dockWidgetArea(other) == area:

@@ -15,6 +15,7 @@ from napari_prdenoise.arrays.wrapper import as_sliceable
 from napari_prdenoise.io import units
 from napari_prdenoise.io.formats import DAMAGE, header_as_stored
 from napari_prdenoise.io.metadata import Header, Step
+from napari_prdenoise.io.palettes import colour_of
 from napari_prdenoise.widgets.common.helper_layers import image_layers
 
 RECORD_KEY = "prdenoise"
@@ -37,6 +38,7 @@ class Source:
     steps: tuple[Step, ...]
     path: Path | None
     record: dict[str, Any]
+    colour: str
 
     @classmethod
     def of(cls, layer: Image) -> "Source":
@@ -53,6 +55,7 @@ class Source:
             tuple(Step(abs(size), units.symbol(str(unit))) for size, unit in steps),
             Path(path) if path else None,
             record,
+            colour_of((255 * layer.colormap.colors[:, :3].T).round().astype(np.uint8)),
         )
 
     def _file_header(self) -> Header | None:
@@ -64,6 +67,9 @@ class Source:
         shape = tuple(self.data.shape)
         if header is None or header.shape == shape:
             return header
+        c = header.axes.find("C")
+        if c >= 0 and header.shape[:c] + header.shape[c + 1 :] == shape:  # One of its channels.
+            return replace(header.for_channels([]), shape=shape, axes=header.axes.replace("C", ""))
         if header.axes[-2:] != "YX" or header.shape[-2:] != shape[-2:]:
             return None
         # A projection, or a stack of such files, still has the file's pixel size.

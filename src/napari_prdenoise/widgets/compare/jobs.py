@@ -10,6 +10,7 @@ from skimage.draw import polygon2mask
 
 from napari_prdenoise.arrays import ImageArray, Region
 from napari_prdenoise.arrays.regions import shape_of, size_of
+from napari_prdenoise.io.inputs import Inputs
 from napari_prdenoise.io.snapshot import write_snapshot
 from napari_prdenoise.jobs import Job, Progress
 from napari_prdenoise.metrics.report import NamedImage, Report, assess
@@ -91,8 +92,10 @@ def save_picture(request: Request, limits: list[float], path: Path) -> Job[Path]
     yield Progress(0, 1)
     if not size_of(request.plane):
         raise ValueError("Nothing of the image is in view.")
+    shown = (request.noisy, request.results[0])
+    Inputs(source.path for source in shown if source.path).refuse(path)
     panes, region = [], middle(request.plane, LARGEST_SIDE)
-    for source in (request.noisy, request.results[0]):
+    for source in shown:
         planes = ImageArray(source.data, request.axes()).read_planes(region)
         panes.append((source.name, np.moveaxis(planes, 0, -1) if len(planes) == 3 else planes[0]))
     write_snapshot(path, panes, limits, overwrite=True)

@@ -34,8 +34,9 @@ class LayerResult(NamedTuple):
 
 def plan_layer(source: Source, settings: Settings) -> Job["Plan"]:
     """Plan for a result that will be a layer. Finding the axes may read the layer's file."""
-    image = ImageArray(source.data, source.header(settings.axes).axes)
-    return (yield from plan_image(image, settings, Destination(rgb_layer=source.rgb)))
+    header = source.header(settings.axes)
+    to = Destination(rgb_layer=source.rgb, calibrated=header.has_calibration_function)
+    return (yield from plan_image(ImageArray(source.data, header.axes), settings, to))
 
 
 def region_to_read(source: Source, plan: "Plan", region: Region, shown: list[int]) -> Region:
@@ -101,12 +102,3 @@ def tune_and_denoise(
     tuned = yield from part_of(tuning, 0, 9, 10, "Fine-tuning…")
     denoising = denoise_layers([source], [store], replace(settings, model=tuned.model))
     return (yield from part_of(denoising, 9, 1, 10, "Denoising…")), tuned
-
-
-def save_layer(source: Source, path: Path) -> Job[Path]:
-    """Write a layer with its axes, its calibration and its record."""
-    output = Output.of(FileImage(source.data, source.header()), None, source.record)
-    # The dialog asks before a file is replaced, but not before a folder such as an OME-Zarr is.
-    saving = save(path, [output], overwrite=path.is_file())
-    yield from part_of(saving, 0, 1, 1, f"Saving {path.name}…")
-    return path

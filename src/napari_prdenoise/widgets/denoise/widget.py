@@ -20,6 +20,7 @@ from napari_prdenoise.widgets.denoise.context_picker import ContextPicker
 from napari_prdenoise.widgets.denoise.feature_maps import FeatureMaps
 from napari_prdenoise.widgets.denoise.jobs import LayerResult
 from napari_prdenoise.widgets.denoise.preview import Preview
+from napari_prdenoise.widgets.denoise.saving import save_layers
 from napari_prdenoise.workflows.denoise import SAME_DTYPE, Destination, choose_dtype
 
 SELECTED = "All selected layers"
@@ -58,7 +59,7 @@ class DenoiseWidget(Dock):
         self.button = PushButton(text="Denoise")
         self.save_button = PushButton(text="Save result…")
         self.save_button.tooltip = (
-            "Save the selected or latest result with its axes and calibration."
+            "Save the selected results, or the latest, with their axes and calibration."
         )
         self.device_label = controls.text_label()
         self.progress = JobBar()
@@ -131,16 +132,15 @@ class DenoiseWidget(Dock):
         self._running = [layer.unique_id for layer in layers]
 
     def save(self) -> None:
-        """Ask for a path, and write the selected or else the latest result there."""
-        results, active = self._results(), self._viewer.layers.selection.active
-        layer = active if active in results else results[-1]
+        """Ask for a path, and write the selected results there, or else the latest."""
+        results = self._results()
+        layers = [x for x in results if x in self._viewer.layers.selection] or results[-1:]
         if path := controls.ask_path(
-            self, "Save with axes and calibration", layer.name, SAVE_FORMATS
+            self, "Save with axes and calibration", layers[0].name, SAVE_FORMATS
         ):
-            self.progress.job.start(
-                jobs.save_layer(Source.of(layer), path), self.progress.show_saved
-            )
-            self._running = [layer.unique_id]
+            job = save_layers([Source.of(layer) for layer in layers], path)
+            self.progress.job.start(job, self.progress.show_saved)
+            self._running = [layer.unique_id for layer in layers]
 
     def show_features(self) -> None:
         """Add the feature maps of the chosen layer's visible part."""

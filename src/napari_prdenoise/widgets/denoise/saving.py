@@ -1,0 +1,51 @@
+"""Saves result layers to one file."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from napari_prdenoise.arrays.views import Stacked
+from napari_prdenoise.io.inputs import Inputs
+from napari_prdenoise.io.metadata import FileImage
+from napari_prdenoise.jobs import Job, part_of
+from napari_prdenoise.widgets.common import Source
+from napari_prdenoise.workflows.save import Output, save
+
+
+def _are_channels(outputs: Sequence[Output]) -> bool:
+    first, *others = (output.header for output in outputs)
+    alike = all(
+        (h.shape, h.axes, h.steps) == (first.shape, first.axes, first.steps) for h in others
+    )
+    return bool(others) and alike and not {"C", "S"} & set(first.axes)
+
+
+def _as_channels(sources: Sequence[Source], outputs: Sequence[Output]) -> Output:
+    headers = [output.header for output in outputs]
+    first, y = headers[0], headers[0].axes.index("Y")
+    data = Stacked([output.image.data for output in outputs], y)
+    header = replace(
+        first.for_channels([]),
+        shape=data.shape,
+        dtype=data.dtype,
+        axes=f"{first.axes[:y]}CYX",
+        channel_names=tuple(source.record.get("source", source.name) for source in sources),
+        colours=tuple(source.colour for source in sources),
+    )
+    record = first.provenance | {"axes": header.axes, "channels": [h.provenance for h in headers]}
+    return Output.of(FileImage(data, header), None, record)
+
+
+def save_layers(sources: Sequence[Source], path: Path) -> Job[Path]:
+    """Write layers with their axes, calibration and records.
+
+    Layers that match become the channels of one image, and others a series each.
+    """
+    Inputs(source.path for source in sources if source.path).refuse(path)
+    outputs = [Output.of(FileImage(s.data, s.header()), None, s.record) for s in sources]
+    if _are_channels(outputs):
+        outputs = [_as_channels(sources, outputs)]
+    # The dialog asks before a file is replaced, but not before a folder such as an OME-Zarr is.
+    saving = save(path, outputs, overwrite=path.is_file())
+    yield from part_of(saving, 0, 1, 1, f"Saving {path.name}…")
+    return path
