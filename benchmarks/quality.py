@@ -5,6 +5,7 @@ python benchmarks/quality.py DATA [MODEL]
 
 import itertools
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -98,6 +99,7 @@ def noise_estimates():
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Next to no noise")
     real_sets()
     clean_sets()
     faint_structures()

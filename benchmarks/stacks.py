@@ -48,6 +48,10 @@ def shot(clean, photons):
 
 def gains(fmd):
     compare("fmd, four frames", [v for field, v in fmd.items() if field != "WideField_BPAE_B"])
+    movie = tifffile.imread(DATA / "real/more/two_photon.tif").astype("f4")
+    even, odd = movie[::2], movie[1::2]
+    errors = [np.mean((x - odd) ** 2) / (np.mean((even - odd) ** 2) / 2) for x in both(even)]
+    print(f"two_photon, even against odd frames: {errors[0]:.3f} alone, {errors[1]:.3f} in a stack")
     cells = tifffile.imread(DATA / "files" / "cells3d_2ch.ome.tif").astype(float)
     name, channel = ("nuclei", 1) if SPLIT == "test" else ("membranes", 0)
     for photons in (3, 10, 30, 100):
@@ -58,7 +62,7 @@ def harm(fmd):
     w2s = np.concatenate(list(frames("w2s").values())[:4], 1)
     compare("unrelated planes, w2s", [w2s])
     compare("unrelated planes, fmd", [np.stack([v[:, 0] for v in fmd.values()], 1)])
-    photos = clean_images(DATA, "test/set12" if SPLIT == "test" else "train/bsd400-gray")
+    photos = clean_images(DATA, "test/set12" if SPLIT == "test" else "real/w2s/train/clean")
     photos = np.stack([photo[:180, :180] for photo in photos[:12]]).astype(float)
     compare("unrelated planes, photographs", [(RNG.normal(photos, 25), photos)])
     stills = [v[:, :1, :256, :256] for v in fmd.values()] + [w2s[:, :1], w2s[:, 4:5]]
@@ -69,20 +73,26 @@ def harm(fmd):
         compare(f"motion, {speed} pixels a frame", [(RNG.normal(x, 20), x) for x in moving])
 
 
-def flashes(side=384, spacing=32):
+def flashes(side=192, spacing=32, length=15):
     """Opposite noise in a second run cancels the noise's own share of the amplitudes."""
     y, x = np.mgrid[:side, :side] % spacing - spacing // 2
-    print("\nflashes: amplitude kept, as a share of what 2-D keeps / shown in adjacent frames")
-    for width in (0, 0.7, 1, 2, 4):
-        shape = np.exp(-0.5 * (y**2 + x**2) / max(width, 0.1) ** 2)
-        noise, cells = RNG.normal(size=(5, side, side)), []
-        for peak in (3, 5, 10, 30):
-            clean = peak * shape * (np.arange(5) == 2)[:, None, None]
+    print("\nflashes: amplitude kept in a stack, and alone / shown in adjacent frames")
+    for width in (0.7, 1, 2, 4):
+        shape, middle = np.exp(-0.5 * (y**2 + x**2) / width**2), length // 2
+        noise, cells = RNG.normal(size=(length, side, side)), []
+        for peak in (5, 10, 30):
+            clean = peak * shape * (np.arange(length) == middle)[:, None, None]
             results = np.mean([both(clean + sign * noise) for sign in (1, -1)], 0)
             flat, stack = results[..., shape == 1].mean(-1) / peak
-            ghost = np.abs(stack[[1, 3]]).max()
-            cells.append(f"{peak:2}x: {stack[2] / flat[2]:4.0%} of {flat[2]:4.0%} / {ghost:5.1%}")
+            ghost = np.abs(stack[[middle - 1, middle + 1]]).max()
+            cells.append(f"{peak:2}x: {stack[middle]:4.0%}, {flat[middle]:4.0%} / {ghost:5.1%}")
         print(f"  sigma {width:3}", *cells, sep="   ")
+    shape = 16, 256, 256
+    for name, noise in (
+        ("Gaussian", RNG.normal(size=shape)),
+        ("Poisson", RNG.poisson(4, shape) / 2 - 2),
+    ):
+        print(f"largest spot in pure {name} noise: {np.abs(both(noise)[1]).max():.2f} sigma")
 
 
 if __name__ == "__main__":

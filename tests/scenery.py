@@ -52,3 +52,28 @@ def humming(shape=(128, 128), seed=0):
     y, x = np.indices(shape[-2:])
     hum = 20 * np.sin(0.9 * x + 0.4 * y + seed)
     return blobs(shape, seed) + hum + noise(shape, 4, seed), blobs(shape, seed)
+
+
+def gain(noisy, result, clean, where=...):
+    """In dB: the error of `noisy` over that of `result`."""
+    return 20 * np.log10(rms((noisy - clean)[where]) / rms((result - clean)[where]))
+
+
+def texture(width, shape=(128, 128), seed=0):
+    """A Gaussian random field of unit variance."""
+    field = gaussian_filter(noise(shape, seed=seed + 2000), width, mode="wrap")
+    return field / field.std()
+
+
+def puncta(share, width, shape=(128, 128), seed=0):
+    """Spots of peak 0.4 to 1 on this share of the pixels."""
+    rng = np.random.default_rng(seed + 3000)
+    heights = rng.uniform(0.4, 1, shape) * (rng.random(shape) < share)
+    return gaussian_filter(heights, width, mode="wrap") * 2 * np.pi * width**2
+
+
+def specimen(shape=(128, 128), seed=0):
+    """Cells with fibres and puncta in them, from 0.1 to about 1."""
+    cells = 1 / (1 + np.exp(-4 * texture(9, shape, seed)))
+    fibres = np.exp(-8 * texture(4, shape, seed + 1) ** 2)
+    return 0.1 + cells * (0.3 + 0.35 * fibres + 0.4 * puncta(0.004, 1.4, shape, seed))

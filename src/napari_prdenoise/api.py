@@ -1,7 +1,7 @@
 """The public functions. Those that need torch import it when they are called."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +34,8 @@ def denoise(
     device: str = "auto",
     tile: int | None = None,
     progress: Callable[[float, float], object] | None = None,
+    noise: float | Sequence[float] | None = None,
+    spikes: str = "remove",
 ) -> Any:
     """Remove the noise from an image, whatever its level.
 
@@ -48,12 +50,14 @@ def denoise(
         "fusion", "fusion-fast", "feature-space", "fusion-paper", a saved model's name, the path of
         a model file, or a `Model`.
     axes
-        One letter for each axis, such as "TZCYX", or "YXS" for RGB. By default the last two are Y
-        and X, unless a short axis follows them: that is RGB for uint8, and otherwise channels.
+        One letter for each axis, such as "TZCYX", or "YXS" for RGB.
+        Without `axes`, the dimension names of an xarray, HDF5 or zarr array are its axes. Otherwise
+        the last two are Y and X, unless a much shorter axis follows them, as in (96, 96, 6) or
+        (512, 512, 40): that is channels, or RGB for up to four uint8 samples.
     context
-        The axis whose neighbouring planes help. "auto" takes a Z or else a T in `axes`, and None
-        denoises each plane on its own. A letter picks that axis; "Z" or "T" also names the only
-        unknown one.
+        The axis whose neighbouring planes help. "auto" compares the planes, and takes the Z, T or
+        unlabelled axis that helps most, if any does. None denoises each plane on its own. A letter
+        picks that axis; "Z" or "T" also names the only unknown one.
     strength
         From 0, which changes nothing, to 1.
     dtype
@@ -64,6 +68,10 @@ def denoise(
         The side of the largest piece that goes through the network at once, in pixels.
     progress
         Called as `progress(done, total)` after each piece of a NumPy array.
+    noise
+        The noise's RMS in the image's units, or one for each channel, in place of the measured one.
+    spikes
+        "remove" replaces hot and dead pixels and cosmic rays. "keep" returns them as they are.
 
     Returns
     -------
@@ -74,17 +82,24 @@ def denoise(
     ------
     ValueError
         If the image or a setting is unusable.
+
+    Warns
+    -----
+    UserWarning
+        If next to no noise was found, or if rounding to `dtype` loses intensity.
     """
     from napari_prdenoise.inference.engine import denoise_region
 
-    settings = Settings(model, axes, strength, dtype, device, tile, context)
+    settings = Settings(model, axes, strength, dtype, device, tile, context, noise, spikes)
     array = ImageArray.of(image, axes)
     plan = drain(plan_image(array, settings, Destination()))
+    if plan.warning:
+        warnings.warn(plan.warning, stacklevel=2)
     if not isinstance(array.data, np.ndarray):
         from napari_prdenoise.inference.lazy import denoise_lazily
 
         return denoise_lazily(plan, array)
-    return _run(denoise_region(plan, array), progress)
+    return _run(denoise_region(plan, array), progress).pixels
 
 
 def finetune(

@@ -92,6 +92,13 @@ def denoise(
     strength: Annotated[float, typer.Option(help="From 0 (no change) to 1.")] = 1.0,
     axes: Axes = None,
     context: Context = "auto",
+    noise: Annotated[
+        list[float] | None,
+        typer.Option(help="Its RMS, in place of the measured one. Repeat it for each channel."),
+    ] = None,
+    spikes: Annotated[
+        str, typer.Option(help="remove or keep hot pixels and cosmic rays.")
+    ] = "remove",
     dtype: Annotated[str | None, typer.Option(help="Such as uint16. [default: float32]")] = None,
     kind: Annotated[
         OutputFormat | None, typer.Option("--format", help="For a folder's outputs.")
@@ -104,7 +111,7 @@ def denoise(
     """Denoise files or folders. Run it again to resume an interrupted batch."""
     from napari_prdenoise.workflows.tasks import list_tasks
 
-    settings = Settings(model, axes, strength, dtype, device, tile, context)
+    settings = Settings(model, axes, strength, dtype, device, tile, context, noise or None, spikes)
     tasks, strays = list_tasks(inputs, output, kind)
 
     from napari_prdenoise.io.formats import ANY_NAME
@@ -113,6 +120,8 @@ def denoise(
 
     with connect(scheduler) if scheduler else nullcontext() as stream:
         summary = _with_bar(denoise_files(tasks, settings, overwrite=overwrite, stream=stream))
+    for task, findings in summary.findings.items():
+        console.print(f"{task.source.name}:", *findings.splitlines())
     for path in strays:
         console.print(f"Skipped {path}: not a {ANY_NAME}.")
     for task in summary.companions:
@@ -213,6 +222,7 @@ def train(
     output: Annotated[Path, typer.Option("--output", "-o", help="The .safetensors file to write.")],
     minutes: Annotated[float, typer.Option(help="Training time, over all resumptions.")] = 60,
     start: Annotated[str | None, typer.Option(help="A model to continue from.")] = None,
+    stage: Annotated[str | None, typer.Option(help="Run only this stage of the recipe.")] = None,
     device: DeviceName = "auto",
     overwrite: Overwrite = False,
 ) -> None:
@@ -220,7 +230,14 @@ def train(
     from napari_prdenoise.training.pretrain.pretraining import pretrain
 
     job = pretrain(
-        recipe, data, output, seconds=60 * minutes, start=start, device=device, overwrite=overwrite
+        recipe,
+        data,
+        output,
+        seconds=60 * minutes,
+        start=start,
+        stage=stage,
+        device=device,
+        overwrite=overwrite,
     )
     scores = _with_bar(job, log=True).variants[0].provenance["validation_psnr"]
     console.print(f"Wrote {output}. Validation PSNR: {scores}")

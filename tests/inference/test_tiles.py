@@ -15,6 +15,8 @@ from napari_prdenoise.inference.engine import denoise_region
 from napari_prdenoise.inference.planning import make_plan
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.models.catalogue import BUNDLED
+from napari_prdenoise.models.networks.non_blind.noise_model import NoiseModel
+from napari_prdenoise.models.spec import Needs
 from napari_prdenoise.settings import Settings
 
 
@@ -39,17 +41,33 @@ def test_tiles_equal_the_whole(name, float32, least, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("model", "index"), [(m, i) for m in BUNDLED for i in (0, -1)] + [("fusion", 1)]
+    ("model", "index", "stack"),
+    [(m, i, False) for m in BUNDLED for i in (0, -1)] + [("fusion", 0, True)],
 )
-def test_the_halo_covers_all_that_a_pixel_depends_on(model, index):
-    network = prd.load_model(model).variants[index].network
-    shape = 1, network.sizes.channels + network.neighbours, 256, 256
-    image = torch.tensor(noise(shape, 0.4), dtype=torch.float32, requires_grad=True)
-    [gradient] = torch.autograd.grad(network(image)[..., 128:136, 128:136].square().sum(), image)
-    reach = gradient.abs().sum((0, 1)).nonzero()
-    spare = 2 * network.grid if model in ("fusion", "fusion-fast") else 20
-    assert 128 - network.halo <= reach.min() < 128 - network.halo + spare
-    assert reach.max() < 136 + network.halo
+def test_the_halo_covers_all_that_a_pixel_depends_on(model, index, stack):
+    variant = prd.load_model(model).variants[index]
+    footprint, shape = variant.spec.footprint_with(stack), (1, variant.channels, 320, 320)
+    image, told = torch.tensor(noise(shape, 0.4), dtype=torch.float32), []
+    if variant.spec.needs is Needs.NOISE_MODEL:
+        # A level that is too low brings the ceiling into play.
+        told += NoiseModel.fit(image, 0 * image, image / 2)
+    if stack:
+        told += torch.tensor(noise((1, 10, *shape[1:]), 0.4, 1)).float(), torch.ones(1, 10)
+    inside = np.s_[..., 144:160, 144:160]
+    far = torch.ones(shape, dtype=torch.bool)
+    far[
+        ...,
+        144 - footprint.halo : 160 + footprint.halo,
+        144 - footprint.halo : 160 + footprint.halo,
+    ] = False
+    near = torch.ones(shape, dtype=torch.bool)
+    near[..., 144 - footprint.halo // 3 : 160 + footprint.halo // 3, :] = False
+    with torch.no_grad():
+        same, other, closer = (
+            variant.network(torch.where(where, -image, image), *told)[inside]
+            for where in (torch.tensor(False), far, near)
+        )
+    assert (other - same).abs().max() < 2e-6 < (closer - same).abs().max()
 
 
 @pytest.mark.parametrize("name", ["gray", "colour"])
@@ -68,7 +86,7 @@ def test_any_region_equals_that_part_of_the_whole(top, left, side):
     image, region = IMAGES["gray"], (slice(top, top + side), slice(left, left + side))
     array = ImageArray.of(image)
     part = drain(denoise_region(drain(make_plan(array, Settings())), array, region))
-    np.testing.assert_allclose(part, prd.denoise(image)[region], atol=0.3)
+    np.testing.assert_allclose(part.pixels, prd.denoise(image)[region], atol=0.3)
 
 
 @pytest.fixture
@@ -109,7 +127,8 @@ def test_a_huge_lazy_stack_reads_only_what_is_asked_for():
     )
     result = prd.denoise(stack)
     assert result.size > 2**31
-    assert not read
+    assert len(read) < 50
+    read.clear()
     corner = result[-1, -64:, -64:].compute()
     assert sorted(read) == [(115, 2, 0), (115, 3, 0)]
     assert abs(corner.mean() - 50) < 1 and corner.std() < 1

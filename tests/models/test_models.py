@@ -88,7 +88,7 @@ def test_a_bad_file_is_refused_and_never_unpickled(tmp_path, kind):
 
 def test_a_file_from_a_newer_version_is_refused(tmp_path):
     path = tmp_path / "new.safetensors"
-    safetensors.torch.save_file({}, path, {"napari-prdenoise": json.dumps({"format_version": 4})})
+    safetensors.torch.save_file({}, path, {"napari-prdenoise": json.dumps({"format_version": 5})})
     with pytest.raises(ValueError, match="Upgrade"):
         prd.load_model(path)
 
@@ -135,6 +135,20 @@ def test_a_version_1_file_gives_the_result_that_it_always_gave():
     assert model.variants[0].provenance == {"recipe": "frozen for tests"}
 
 
+@pytest.mark.usefixtures("float32")
+def test_a_version_4_file_gives_the_result_that_it_always_gave():
+    """The file is a tiny network with random weights. Never regenerate it."""
+    [variant] = prd.load_model(Path(__file__).parents[1] / "version-4.safetensors").variants
+    planes = torch.arange(11 * 1024).reshape(1, 11, 1, 32, 32) ** 2 % 97 / 97
+    image, neighbours = planes[:, 0], (planes[:, 1:], torch.arange(1.0, 11)[None])
+    with torch.no_grad():
+        noise = variant.network.meter(image)
+        found = [
+            variant.network(image, *noise, *more)[0, 0, 16, 12:15] for more in ((), neighbours)
+        ]
+    np.testing.assert_allclose(torch.cat([noise.variances[0, 0, :2], *found]), V4, atol=2e-4)
+
+
 @pytest.mark.parametrize(
     ("version", "expected"),
     [
@@ -160,7 +174,7 @@ def test_the_networks_of_later_versions_give_what_they_always_gave(version, expe
     variants = prd.load_model(Path(__file__).parents[1] / f"version-{version}.safetensors").variants
     assert [v.label for v in variants] == list(expected)
     for variant, values in zip(variants, expected.values(), strict=True):
-        depth = variant.channels + variant.network.neighbours
+        depth = 5 if variant.label == "stack" else variant.channels
         image = torch.arange(depth * 1024).reshape(1, depth, 32, 32) ** 2 % 97 / 97
         np.testing.assert_allclose(
             variant.network(image).detach()[0, 0, 16, 12:16], values, atol=2e-4

@@ -243,15 +243,15 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_result(tmp_path, monkeypat
         pids, steps, loaded = client.run(os.getpid), [], []
 
         def report(step):
-            steps.append(step)
-            if len(steps) == 5:
+            steps.extend([step] if step.done else [])
+            if len(steps) == 2:
                 psutil.Process(next(iter(pids.values()))).kill()
-            if len(steps) == 20:
+            if len(steps) == 10:
                 loaded.extend(client.run(prepared_networks, on_error="ignore").values())
 
         with connect(cluster.scheduler_address) as stream:
             outcome = drain(denoise_files([task], Settings(axes="TYX"), stream=stream), report)
     assert not outcome.failed
-    assert len(steps) == 24
+    assert len(steps) == 12
     assert max(loaded) == 1
     assert agreement(tifffile.imread(task.output), prd.denoise(stack, axes="TYX")) > 70

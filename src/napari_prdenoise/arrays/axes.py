@@ -102,6 +102,11 @@ def stack_axes(shape: tuple[int, ...], axes: str) -> list[int]:
     return [i for i, letter in enumerate(axes) if letter not in "CYXS" and shape[i] > 1]
 
 
+def describe_axis(shape: tuple[int, ...], axes: str, axis: int) -> str:
+    """An axis in plain words: "time", "Z", or such as "the axis of 48 planes"."""
+    return {"T": "time", "Z": "Z"}.get(axes[axis], f"the axis of {shape[axis]} planes")
+
+
 def context_axis(shape: tuple[int, ...], axes: str, context: str | int | None) -> int | None:
     """The axis whose neighbouring planes are used. `denoise` documents `context`."""
     stacks = stack_axes(shape, axes)

@@ -1,19 +1,24 @@
 """Pixels that are no measurement of the scene. They are hidden from the network and kept.
 
-These are NaN and infinity, hot and dead pixels, and exactly flat patches such as padding and
-saturation. A network's errors grow with the contrast that it sees, so each would leave a halo.
+These are NaN, infinity and no-data values; exactly flat patches, such as padding and saturation;
+and the text and lines that are drawn on such patches.
 """
+
+import math
 
 import numpy as np
 from scipy import ndimage
 
+from napari_prdenoise.arrays.binning import bin_sums
+
 FLAT_SHAPES = ((5, 5), (1, 25), (25, 1))
-# A hot or dead pixel lies this many times the range of the pixels around it beyond that range.
-OUTLIER, OUTLIER_RADIUS = 5, 3
-# Among sparse photon counts, flat patches are chance. Counts are tallied in cells, over a window.
-CELL, TALLY_CELLS, COUNTS = 4, 13, 3
-# How far away a pixel can affect the decision. Arrays must start on a multiple of CELL.
-REACH = 32
+# Letters on a flat patch are at most this tall or wide.
+LETTER = 15
+# How far away a pixel can affect the decision.
+REACH = 48
+# Among sparse counts, a flat patch is taken for padding only if this many were expected in it.
+EXPECTED_COUNTS = 20
+LARGEST_COUNT = 10  # In pixels: a photomultiplier's pulse lasts for several.
 
 
 def _shrink(mask: np.ndarray, by: int, axis: int) -> np.ndarray:
@@ -50,63 +55,63 @@ def _flat(planes: np.ndarray) -> np.ndarray:
     return flat
 
 
-def _neighbours(padded: np.ndarray, extreme: np.ufunc) -> np.ndarray:
-    """The largest or smallest of each pixel's eight neighbours."""
-    sides = extreme(padded[..., :-2], padded[..., 2:])
-    rows = extreme(sides, padded[..., 1:-1])
-    result = extreme(rows[:, :-2], rows[:, 2:])
-    return extreme(result, sides[:, 1:-1], out=result)
+def _opened(mask: np.ndarray, height: int, width: int) -> np.ndarray:
+    """The parts of masks (n, Y, X) that a rectangle fits into."""
+    if height > mask.shape[1] or width > mask.shape[2]:
+        return np.zeros_like(mask)
+    corners = _shrink(_shrink(mask, height - 1, 1), width - 1, 2)
+    return _spread(_spread(corners, height - 1, 1), width - 1, 2)
 
 
-def _confirm_outliers(planes: np.ndarray, suspects: np.ndarray) -> np.ndarray:
-    """Test against a wider window, since eight neighbours often lie close together by chance."""
-    plane, y, x = (
-        i[:, None, None] for i in np.unravel_index(np.flatnonzero(suspects), planes.shape)
-    )
-    steps = np.arange(-OUTLIER_RADIUS, OUTLIER_RADIUS + 1)
-    rows, columns = (
-        (y + steps[:, None]).clip(0, planes.shape[1] - 1),
-        (x + steps).clip(0, planes.shape[2] - 1),
-    )
-    value, around = planes[plane, y, x], planes[plane, rows, columns]
-    around[around == value] = np.nan
-    high, low = (f.reduce(around, axis=(1, 2), keepdims=True) for f in (np.fmax, np.fmin))
-    suspects[plane, y, x] = np.maximum(value - high, low - value) > OUTLIER * (high - low)
-    return suspects
+def _graphics(planes: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    """Narrow gaps in flat patches, where pixels nearby repeat exactly as noisy ones do not."""
+    corner = planes[:, :-1, :-1]
+    repeats = (corner == planes[:, 1:, :-1]) & (corner == planes[:, :-1, 1:])
+    near = _spread(_spread(np.pad(repeats, ((0, 0), (0, 1), (0, 1))), 10, 1), 10, 2)[:, 5:-5, 5:-5]
+    margin = LETTER // 3
+    rest = np.pad(~flat, ((0, 0), (margin, margin), (margin, margin)), "edge")
+    return near & ~_opened(rest, LETTER, LETTER)[:, margin:-margin, margin:-margin]
 
 
-def _between_counts(planes: np.ndarray, lone: np.ndarray, ground: np.ndarray) -> np.ndarray:
-    """Pixels at the level that several lone bright pixels nearby stand on."""
-    n, height, width = planes.shape
-    plane, y, x = np.unravel_index(np.flatnonzero(lone), lone.shape)
-    cells = plane, y // CELL, x // CELL
-    tally = np.zeros((n, -(-height // CELL), -(-width // CELL)), np.float32)
-    level = np.full(tally.shape, -np.inf, planes.dtype)
-    np.add.at(tally, cells, TALLY_CELLS**2)
-    np.maximum.at(level, cells, ground[plane, y, x])
-    level = ndimage.maximum_filter(level, (1, TALLY_CELLS, TALLY_CELLS), mode="nearest")
-    level[
-        ndimage.uniform_filter(tally, (1, TALLY_CELLS, TALLY_CELLS), mode="constant") < COUNTS - 0.5
-    ] = -np.inf
-    return planes <= level.repeat(CELL, 1).repeat(CELL, 2)[:, :height, :width]
+def find_ground(plane: np.ndarray) -> tuple[float, int]:
+    """If a plane is sparse counts: the value between them, and the least area that is no chance.
+
+    Otherwise the value is NaN. Counts are told from text and from specimens by being mostly tiny.
+    """
+    values, times = np.unique(plane[::3, ::3], return_counts=True)
+    for ground in values[times > 0.15 * times.sum()]:
+        counts = (plane != ground) & np.isfinite(plane)
+        sizes = np.bincount(ndimage.label(counts, np.ones((3, 3)))[0].ravel())[1:]
+        if np.isfinite(ground) and (sizes <= LARGEST_COUNT).sum() > max(5, len(sizes) / 2):
+            starts = counts[1:, 1:] & ~counts[:-1, 1:] & ~counts[1:, :-1]
+            density = bin_sums(starts, 32, pad="edge") / 32**2
+            least = np.quantile(density[density > 0], 0.15) if density.any() else 1
+            return float(ground), math.ceil(min(EXPECTED_COUNTS / least, REACH**2))
+    return math.nan, 0
 
 
-@np.errstate(invalid="ignore", over="ignore")
-def find_invalid(planes: np.ndarray, flat_patches: bool = True) -> np.ndarray:
-    """A mask of the invalid pixels, for float planes of shape (n, Y, X)."""
-    invalid = ~np.isfinite(planes)
-    if min(planes.shape[1:]) < 3:
-        return invalid | (flat_patches and _flat(planes))
-    padded = np.pad(planes, ((0, 0), (1, 1), (1, 1)), mode="reflect")
-    high, low = _neighbours(padded, np.maximum), _neighbours(padded, np.minimum)
-    level, margin = high == low, high - low
-    margin *= OUTLIER
-    invalid |= _confirm_outliers(
-        planes, ((planes - high > margin) | (low - planes > margin)) & ~level
-    )
-    if not flat_patches:
-        return invalid
+def find_missing(planes: np.ndarray) -> np.ndarray:
+    """NaN, infinity, and the ends of the floats' ranges, which programs write for "no data"."""
+    size = np.abs(planes)
+    missing = ~(size < 3.39e38)
+    if planes.dtype.itemsize > 4 and missing.any():
+        missing &= ~((size > 3.41e38) & (size < 1.79e308))
+    return missing
+
+
+def find_invalid(planes: np.ndarray, grounds: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    """A mask of the pixels to hide and keep, for float planes of shape (n, Y, X).
+
+    `grounds` and `areas` hold what `find_ground` gave for each plane.
+    """
     flat = _flat(planes)
-    if flat.any() and (lone := level & (planes > high)).any():
-        flat &= ~_between_counts(planes, lone, low)
-    return invalid | flat
+    if flat.any():
+        at_ground = planes == grounds[:, None, None]
+        flat &= ~at_ground
+        if flat.any():
+            flat |= _graphics(planes, flat)
+        for i in np.flatnonzero(at_ground.any((1, 2))):
+            side, narrow = math.ceil(areas[i] ** 0.5), math.ceil(areas[i] / REACH)
+            for shape in {(side, side), (narrow, REACH), (REACH, narrow)}:
+                flat[i] |= _opened(at_ground[i, None], *shape)[0]
+    return flat | find_missing(planes)

@@ -33,6 +33,18 @@ def within(region: Region, outer: Region) -> Region:
     )
 
 
+def along(region: Region, axis: int, part: slice) -> Region:
+    """The region with another extent along one axis."""
+    return (*region[:axis], part, *region[axis + 1 :])
+
+
+def overlap(first: Region, second: Region) -> Region | None:
+    """What two regions share, if anything."""
+    pairs = zip(first, second, strict=True)
+    shared = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
+    return shared if all(s.start < s.stop for s in shared) else None
+
+
 def split(region: Region, steps: Sequence[int]) -> Iterator[Region]:
     """Pieces of at most `steps`, in C order."""
     cuts = (
@@ -86,9 +98,17 @@ def chunk_steps(shape: tuple[int, ...], axes: str) -> list[int]:
     return batch_steps(shape, axes, height, width, CHUNK_PIXELS)
 
 
-def chunks(shape: tuple[int, ...], axes: str) -> Iterator[Region]:
-    """The pieces in which an image is streamed, in C order. `chunk_steps` gives their size."""
-    return split(whole(shape), chunk_steps(shape, axes))
+def split_along(region: Region, steps: Sequence[int], axis: int | None) -> Iterator[Region]:
+    """As `split`, but pieces that follow each other along `axis` come one after another."""
+    if axis is None:
+        return split(region, steps)
+    whole_axis = [region[axis].stop if i == axis else step for i, step in enumerate(steps)]
+    return (piece for run in split(region, whole_axis) for piece in split(run, steps))
+
+
+def chunks(shape: tuple[int, ...], axes: str, axis: int | None = None) -> Iterator[Region]:
+    """The pieces that an image is read and written in, in C order or running along `axis`."""
+    return split_along(whole(shape), chunk_steps(shape, axes), axis)
 
 
 def sample(shape: Sequence[int], axes: str, side: int, count: int) -> list[Region]:

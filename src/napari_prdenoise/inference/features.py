@@ -6,9 +6,11 @@ import numpy as np
 import torch
 
 from napari_prdenoise.arrays import ImageArray, Region
-from napari_prdenoise.arrays.invalid import find_invalid
 from napari_prdenoise.inference.backends.runner import prepared
+from napari_prdenoise.inference.noise.survey import read_floats
 from napari_prdenoise.inference.plan import Plan
+from napari_prdenoise.inference.tiles import hide_invalid
+from napari_prdenoise.inference.treatment import stabiliser_for
 from napari_prdenoise.models.networks.feature_space import FeatureSpaceNetwork
 
 
@@ -19,22 +21,22 @@ def feature_maps(
 
     The numbers start at 1, as in the paper.
     """
-    # Of samples that are denoised apart, the first that has any noise.
-    row = plan.for_part(region).treatments[0]
-    first, treatment = max(enumerate(row), key=lambda item: item[1].stabiliser is not None)
-    variant, stabiliser = treatment.variant, treatment.stabiliser
+    # Of samples that are denoised apart, the first in which anything varies.
+    [number], channels = plan.noise.numbers_in(region, plan.axes), plan.variants[0].channels
+    noise = plan.noise.planes[[number]]
+    group = int((noise.grouped(channels).unit[:, 0] > 0).argmax())
+    variant = plan.variants[plan.chosen[number, group]]
     if not isinstance(variant.network, FeatureSpaceNetwork):
         raise ValueError(f"'{plan.model_name}' has no feature maps. Choose 'feature-space'.")
     count = variant.network.sizes.features
     if not all(1 <= number <= count for number in numbers):
         raise ValueError(f"The feature maps are numbered from 1 to {count}.")
-    if stabiliser is None:
+    if not noise.unit.any():
         raise ValueError("No noise was found in this image, so nothing is denoised.")
-    planes = image.read_planes(region)[first : first + variant.channels]
-    planes[find_invalid(planes)] = np.nan
-    height, width = (-(-size // 2) for size in planes.shape[1:])
-    batch = torch.from_numpy(stabiliser.apply(planes)[None])
-    with prepared(variant, plan.device, batch) as (network, x):
+    x = hide_invalid(read_floats(image, region), noise)[:, group * channels :][:, :channels]
+    height, width = (-(-size // 2) for size in x.shape[2:])
+    batch = torch.from_numpy(stabiliser_for(variant, noise.grouped(channels)[[group]]).apply(x))
+    with prepared(variant, plan.device, [batch], variant.spec.footprint.grid) as (network, [even]):
         chosen = [number - 1 for number in numbers]
-        maps = [m[0, chosen, :height, :width].float().cpu() for m in network.feature_maps(x)]
+        maps = [m[0, chosen, :height, :width].float().cpu() for m in network.feature_maps(even)]
     return np.stack(maps)

@@ -1,62 +1,72 @@
 """Denoising as a dask graph, which runs on threads or on a cluster."""
 
-from typing import Any
+import itertools
+import uuid
 
-import dask
 import dask.array as da
 import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, Task, TaskRef
 
-from napari_prdenoise.arrays import ImageArray
-from napari_prdenoise.arrays.regions import chunk_steps, round_up
+from napari_prdenoise.arrays import ImageArray, Region, Sliceable, regions
+from napari_prdenoise.arrays.pieces import Pieces
 from napari_prdenoise.inference.engine import denoise_region
 from napari_prdenoise.inference.plan import Plan
-from napari_prdenoise.inference.series import neighbours
 from napari_prdenoise.jobs import drain
 
-
-def _sizes(length: int, step: int, smallest: int) -> tuple[int, ...]:
-    """Chunk sizes. A short last one joins its neighbour, or dask would move it off the grid."""
-    sizes = [step] * (length // step)
-    if rest := length % step:
-        sizes.append(rest + (sizes.pop() if sizes and rest < smallest else 0))
-    return tuple(sizes)
+# A series is read in runs of at least this many planes, so that a chunk depends on few of them.
+SHORTEST_RUN = 8
 
 
-def _depths(plan: Plan) -> list[int]:
-    """How far along each axis a chunk's neighbours matter."""
-    return [
-        neighbours.REACH if axis == plan.context_axis else plan.halo if letter in "YX" else 0
-        for axis, letter in enumerate(plan.axes)
-    ]
+def _denoise_chunk(plan: Plan, source: Sliceable, chunk: Region) -> np.ndarray:
+    return drain(denoise_region(plan, ImageArray(source, plan.axes), chunk)).pixels
 
 
-def _denoise_block(
-    block: np.ndarray, plan: Plan, chunks: tuple[tuple[int, ...], ...], block_id: tuple[int, ...]
+def _denoise_blocks(
+    plan: Plan, shape: tuple[int, ...], chunk: Region, places: list[Region], *blocks: np.ndarray
 ) -> np.ndarray:
-    place, region = [], []
-    for depth, sizes, i in zip(_depths(plan), chunks, block_id, strict=True):
-        start, margin = sum(sizes[:i]), depth if i else 0
-        place.append(slice(start, start + sizes[i]))
-        region.append(slice(margin, margin + sizes[i]))
-    part = plan.for_part(tuple(place))
-    return drain(denoise_region(part, ImageArray(block, plan.axes), tuple(region)))
+    pieces = [(place, np.asarray(block)) for place, block in zip(places, blocks, strict=True)]
+    return _denoise_chunk(plan, Pieces(shape, blocks[0].dtype, pieces), chunk)
 
 
-def denoise_lazily(plan: Plan, image: ImageArray, node: Any = None) -> da.Array:
-    """`node` is the plan as a delayed value, where a cluster already holds it."""
-    depths, steps = _depths(plan), chunk_steps(image.shape, plan.axes)
-    # With one plane more than the depth, the chunks at the ends hold a whole window of neighbours.
-    chunks = tuple(
-        _sizes(length, max(step, round_up(depth + 1, plan.grid if a in "YX" else 1)), depth + 1)
-        for a, length, step, depth in zip(plan.axes, image.shape, steps, depths, strict=True)
+def _numbers(region: Region, steps: list[int]) -> list[tuple[int, ...]]:
+    """Those of the blocks of size `steps` that a region touches."""
+    ranges = (
+        range(s.start // n, (s.stop - 1) // n + 1) for s, n in zip(region, steps, strict=True)
     )
+    return list(itertools.product(*ranges))
+
+
+def denoise_lazily(plan: Plan, image: ImageArray) -> da.Array:
+    """The result as a dask array, of which each chunk reads only what it needs."""
+    name, shape = f"denoise-{uuid.uuid4().hex}", image.shape
+    steps = regions.chunk_steps(shape, plan.axes)
+    reads = list(steps)
+    if plan.series:
+        reads[plan.series.axis] = max(steps[plan.series.axis], SHORTEST_RUN)
     if isinstance(image.data, da.Array):
-        source = image.data.rechunk(chunks)
+        source = image.data.rechunk(reads)
     else:
-        source = da.from_array(image.data, chunks, name=False, meta=np.empty(0, image.dtype))
-    if shared := {i: depth for i, depth in enumerate(depths) if depth and len(chunks[i]) > 1}:
-        source = da.overlap.overlap(source, shared, "none", allow_rechunk=False)
+        source = da.from_array(image.data, reads, name=False, meta=np.empty(0, image.dtype))
+
     # As a node of its own, the plan and its model reach each worker once, not once a chunk.
-    node = dask.delayed(plan, traverse=False) if node is None else node
-    meta = np.empty((0,) * len(image.shape), plan.dtype)
-    return da.map_blocks(_denoise_block, source, node, chunks, chunks=chunks, meta=meta)
+    graph: dict[object, object] = {f"plan-{name}": DataNode(f"plan-{name}", plan)}
+    for chunk in regions.chunks(shape, plan.axes):
+        numbers, key = (
+            _numbers(plan.needed(chunk, shape), reads),
+            (name, *_numbers(chunk, steps)[0]),
+        )
+        places = [
+            tuple(
+                slice(i * n, min(i * n + n, size))
+                for i, n, size in zip(number, reads, shape, strict=True)
+            )
+            for number in numbers
+        ]
+        blocks = (TaskRef((source.name, *number)) for number in numbers)
+        graph[key] = Task(
+            key, _denoise_blocks, TaskRef(f"plan-{name}"), shape, chunk, places, *blocks
+        )
+    layers = HighLevelGraph.from_collections(name, graph, dependencies=[source])  # type: ignore[arg-type]
+    chunks = da.core.normalize_chunks(tuple(steps), shape)
+    return da.Array(layers, name, chunks, meta=np.empty((0,) * len(shape), plan.dtype))

@@ -1,81 +1,109 @@
 """Everything that depends on the whole image, settled once before any of it is denoised."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
 from napari_prdenoise.arrays import Region, invalid, regions
+from napari_prdenoise.inference import treatment
 from napari_prdenoise.inference.backends.devices import Device
-from napari_prdenoise.inference.series import neighbours
-from napari_prdenoise.inference.treatment import Treatment
+from napari_prdenoise.inference.noise.estimate import faint_channels, summarise
+from napari_prdenoise.inference.noise.survey import ImageNoise
+from napari_prdenoise.inference.series.neighbours import Series
+from napari_prdenoise.models.model import Variant
+from napari_prdenoise.models.spec import Footprint
+
+NO_NOISE = (
+    "Next to no noise was found{where}, so little changes. An image that was enlarged, smoothed or "
+    "denoised has no noise from pixel to pixel: denoise the original, or give the noise level."
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
-    """`treatments` has a row for each index of `channel_axis`, or without one, a single row.
+    """How one image is denoised.
 
-    A row has one treatment for all the samples, or one for each.
+    Attributes
+    ----------
+    variants, chosen
+        The networks, and for each plane that `noise` measured, the number of the one for each
+        group of samples. There are several only if they differ in their range of noise.
+    noise, noise_given
+        The noise, and whether its level is the user's.
+    series, context
+        The neighbouring planes, if any are used, and a phrase that says which or why none.
     """
 
     axes: str
     model_name: str
-    treatments: tuple[tuple[Treatment, ...], ...]
+    variants: tuple[Variant, ...]
+    chosen: np.ndarray
+    noise: ImageNoise
+    noise_given: bool
+    series: Series | None
+    context: str
     dtype: np.dtype
     device: Device
     tile: int
-    strength: float = 1.0
-    channel_axis: int | None = None
-    context_axis: int | None = None
+    strength: float
+    spikes: str
 
-    @property
-    def _all(self) -> list[Treatment]:
-        return [treatment for row in self.treatments for treatment in row]
-
-    @property
-    def grid(self) -> int:
-        return int(np.lcm.reduce([invalid.CELL, *(t.variant.network.grid for t in self._all)]))
-
-    @property
-    def halo(self) -> int:
-        """How many pixels around a region must be read to denoise it exactly."""
-        return max(treatment.halo for treatment in self._all) + invalid.REACH
+    @cached_property
+    def footprint(self) -> Footprint:
+        """The grid and the halo that suit all of the networks."""
+        each = [treatment.footprint(variant, self.series is not None) for variant in self.variants]
+        return Footprint(math.lcm(*(f.grid for f in each)), max(f.halo for f in each))
 
     def needed(self, region: Region, shape: Sequence[int]) -> Region:
-        """A region with its halo and its neighbouring planes."""
-        read = list(regions.grow(region, self.axes, shape, self.halo, self.grid))
-        if (axis := self.context_axis) is not None:
-            read[axis] = neighbours.needed(region[axis], shape[axis])
-        return tuple(read)
-
-    def for_part(self, region: Region) -> "Plan":
-        """The plan for an array that holds only `region` of the image."""
-        if self.channel_axis is None:
-            return self
-        return replace(self, treatments=self.treatments[region[self.channel_axis]])
+        """What must be read to denoise a region: its halo, and its neighbouring planes."""
+        read = regions.grow(region, self.axes, shape, self.footprint.halo, self.footprint.grid)
+        margin = max(invalid.REACH, self.series.margin if self.series else 0)
+        read = regions.grow(read, self.axes, shape, margin + self.footprint.grid, 1)
+        if self.series is None:
+            return read
+        axis = self.series.axis
+        return regions.along(read, axis, self.series.needed(region[axis], shape[axis]))
 
     def transposed(self, order: list[int]) -> "Plan":
         """The plan for `image.transpose(order)`."""
-        channel, context = (
-            None if axis is None else order.index(axis)
-            for axis in (self.channel_axis, self.context_axis)
-        )
-        axes = "".join(self.axes[axis] for axis in order)
-        return replace(self, axes=axes, channel_axis=channel, context_axis=context)
+        axes, series = "".join(self.axes[axis] for axis in order), self.series
+        series = series and series.transposed(order)
+        return replace(self, axes=axes, noise=self.noise.transposed(order), series=series)
+
+    @property
+    def _channel_axis(self) -> int | None:
+        return self.axes.index("C") if "C" in self.axes else None
+
+    @property
+    def warning(self) -> str:
+        """A sentence if there is next to no noise to remove, and otherwise nothing."""
+        faint = faint_channels(self.noise, self._channel_axis)
+        if self.noise_given or not any(faint):
+            return ""
+        numbers = ", ".join(str(i) for i, is_faint in enumerate(faint, 1) if is_faint)
+        return NO_NOISE.format(where="" if all(faint) else f" in channel {numbers}")
 
     def record(self) -> dict[str, Any]:
-        """How a result was made, as plain values."""
-        variants = dict.fromkeys(treatment.variant for treatment in self._all)
+        """How a result is made, as plain values."""
+        used = [self.variants[number] for number in np.unique(self.chosen)]
+        sigmas = np.ravel(summarise(self.noise, self._channel_axis).sigma)
         return {
             "software": f"napari-prdenoise {version('napari-prdenoise')}",
             "model": self.model_name,
-            "variant": " and ".join(variant.label for variant in variants),
-            "weights": " ".join(variant.fingerprint for variant in variants),
+            "variant": " and ".join(variant.label for variant in used),
+            "weights": " ".join(variant.fingerprint for variant in used),
             "axes": self.axes,
-            "context": None if self.context_axis is None else self.axes[self.context_axis],
+            "context": self.series and self.axes[self.series.axis],
+            "neighbours": self.context,
+            "noise": [float(f"{sigma:.3g}") for sigma in sigmas],
+            "noise_source": "given" if self.noise_given else "measured",
+            "spikes": self.spikes,
             "strength": self.strength,
             "dtype": str(self.dtype),
             "device": str(self.device),
-        }
+        } | ({"warning": self.warning} if self.warning else {})

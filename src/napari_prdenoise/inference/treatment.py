@@ -1,7 +1,6 @@
-"""How one channel's planes reach a network, and how its answer comes back in their units."""
+"""How planes reach each kind of network, and how its answer comes back in their units."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,59 +8,78 @@ from napari_prdenoise.inference.backends.devices import Device
 from napari_prdenoise.inference.backends.runner import predict_noise
 from napari_prdenoise.inference.noise import anscombe
 from napari_prdenoise.inference.noise.anscombe import Stabiliser, natural_sigma
-from napari_prdenoise.inference.noise.readings import Reading
+from napari_prdenoise.inference.noise.plane_noise import PlaneNoise
+from napari_prdenoise.inference.series.neighbours import BlockMeans
 from napari_prdenoise.models.model import Variant
+from napari_prdenoise.models.spec import Footprint, Needs
 
-# Planes are scaled to about this range: far from both ends of what float16 holds.
-RANGE_BITS = 8
-# The noise is put this far inside the trained range, since its estimate can be off.
+# A blind network's planes are scaled to about this range: far from both ends of what float16 holds.
+RANGE_BITS = 5
+# The noise is put this far inside the trained range, since its measurement can be off.
 LEEWAY = 1.1
 
 
-@dataclass(frozen=True)
-class Treatment:
-    """A variant that knows only some `sigmas` needs a stabiliser. Without one, it does nothing."""
+def footprint(variant: Variant, neighbours: bool) -> Footprint:
+    """That of the network, together with what is done before and after it."""
+    own = variant.spec.footprint_with(neighbours)
+    stabilised = variant.spec.needs is Needs.EVEN_NOISE
+    return Footprint(own.grid, own.halo + anscombe.REACH * stabilised)
 
-    variant: Variant
-    stabiliser: Stabiliser | None = None
 
-    @classmethod
-    def fitted(cls, variants: Sequence[Variant], readings: Sequence[Reading]) -> "Treatment":
-        """The variant whose range of noise is nearest, for one channel or for three colours."""
-        if not all(reading.variance > 0 for reading in readings):
-            return cls(variants[0])
-        sigma, ranges = natural_sigma(readings), {v: v.sigmas for v in variants if v.sigmas}
-        variant = min(ranges, key=lambda v: max(ranges[v][0] / sigma, sigma / ranges[v][1]))
-        sigma = min(max(sigma, ranges[variant][0] * LEEWAY), ranges[variant][1] / LEEWAY)
-        return cls(variant, Stabiliser.of(readings, sigma / 255))
+def nearest_variant(variants: Sequence[Variant], noise: PlaneNoise) -> int:
+    """Which of the variants has the range of noise that is nearest to most of these planes'."""
+    if len(variants) == 1:
+        return 0
+    sigma = np.median(natural_sigma(noise.line))
+    lows, highs = np.array([variant.sigmas for variant in variants]).T
+    return int(np.maximum(lows / sigma, sigma / highs).argmin())
 
-    @property
-    def halo(self) -> int:
-        return self.variant.network.halo + (anscombe.REACH if self.variant.sigmas else 0)
 
-    def noise(self, planes: np.ndarray, device: Device) -> np.ndarray:
-        """For float planes (n, channels, Y, X), and after the channels any neighbouring planes.
+def stabiliser_for(variant: Variant, noise: PlaneNoise) -> Stabiliser:
+    """Brings each plane's noise into the variant's range, at a photograph's contrast if it can."""
+    assert variant.sigmas is not None
+    line, (low, high) = noise.line, variant.sigmas
+    return Stabiliser.of(line, natural_sigma(line).clip(low * LEEWAY, high / LEEWAY) / 255)
 
-        NaN is a missing pixel.
-        """
-        if self.variant.sigmas is None:
-            return self._blind_noise(planes, device)
-        if self.stabiliser is None:
-            return np.zeros_like(planes)
-        even = self.stabiliser.apply(planes)
-        noise = predict_noise(self.variant, device, even)
-        # Tuning can teach a network to remove noise that the estimate does not see.
-        return self.stabiliser.undo(even, noise, guarded=not self.variant.tuned)
 
-    @np.errstate(over="ignore")  # A neighbour can be of any size, and the network limits it.
-    def _blind_noise(self, planes: np.ndarray, device: Device) -> np.ndarray:
-        own = planes[:, : self.variant.channels]
-        low = np.fmin.reduce(own, axis=(2, 3), keepdims=True)
-        span = np.fmax.reduce(np.fmax.reduce(own, axis=(2, 3), keepdims=True) - low, 1)[:, None]
-        # Scaling by a power of two is exact, so it cannot make one tile differ from the next.
-        limit = np.finfo(planes.dtype).maxexp - 2
-        exponent = (RANGE_BITS - np.frexp(np.nan_to_num(span))[1]).clip(-limit, limit)
-        scale = np.ldexp(planes.dtype.type(1), exponent)
-        batch = planes - low
-        batch *= scale
-        return predict_noise(self.variant, device, batch.astype(np.float32, copy=False)) / scale
+def _told(
+    variant: Variant, device: Device, x: np.ndarray, noise: PlaneNoise, around: BlockMeans | None
+) -> np.ndarray:
+    grid = footprint(variant, around is not None).grid
+    model = noise.knots, noise.variances, noise.traits
+    return predict_noise(variant, device, grid, x, *model, *(around or ()))
+
+
+def _stabilised(
+    variant: Variant, device: Device, x: np.ndarray, noise: PlaneNoise, _: BlockMeans | None
+) -> np.ndarray:
+    stabiliser = stabiliser_for(variant, noise)
+    even = stabiliser.apply(x)
+    found = predict_noise(variant, device, variant.spec.footprint.grid, even)
+    # Tuning can teach a network to remove noise that the default's meter does not see.
+    return stabiliser.undo(even, found, guarded=not variant.tuned)
+
+
+def _blind(
+    variant: Variant, device: Device, x: np.ndarray, _: PlaneNoise, around: BlockMeans | None
+) -> np.ndarray:
+    low = np.fmin.reduce(x, axis=(2, 3), keepdims=True)
+    span = np.fmax.reduce(np.fmax.reduce(x, axis=(2, 3), keepdims=True) - low, 1)[:, None]
+    # Scaling by a power of two is exact, so it cannot make one tile differ from the next.
+    scale = np.ldexp(np.float32(1), (RANGE_BITS - np.frexp(np.nan_to_num(span))[1]).clip(-99, 99))
+    if around is not None:
+        x = np.concatenate([x, around.means[:, :, 0]], 1)
+    return predict_noise(variant, device, variant.spec.footprint.grid, (x - low) * scale) / scale
+
+
+TREATMENTS = {Needs.NOISE_MODEL: _told, Needs.EVEN_NOISE: _stabilised, Needs.NOTHING: _blind}
+
+
+def find_noise(
+    variant: Variant, device: Device, x: np.ndarray, noise: PlaneNoise, around: BlockMeans | None
+) -> np.ndarray:
+    """What to remove from planes `x` (n, channel, Y, X), given their noise and any neighbours.
+
+    All are in the units of `noise`, and NaN is a missing pixel.
+    """
+    return TREATMENTS[variant.spec.needs](variant, device, x, noise, around)

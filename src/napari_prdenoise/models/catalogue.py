@@ -16,12 +16,18 @@ from napari_prdenoise.io.atomic import atomic_path
 WEIGHTS = Path(__file__).parents[1] / "weights"
 SUFFIX = ".safetensors"
 HEADER_KEY = "napari-prdenoise"
+FAST = "fusion-fast"
+# Each model's files. The fast one has the default's weights, and leaves out some of its layers.
 BUNDLED = {
-    "fusion": ("gray", "colour", "stack"),
-    "fusion-fast": ("gray", "colour", "stack"),
-    "feature-space": ("gray-low", "gray-high", "colour-low", "colour-high"),
-    "fusion-paper": ("gray", "colour"),
+    "fusion": ("fusion-gray", "fusion-colour"),
+    FAST: ("fusion-gray", "fusion-colour"),
+    "feature-space": tuple(
+        f"feature-space-{kind}-{level}" for kind in ("gray", "colour") for level in ("low", "high")
+    ),
+    "fusion-paper": ("fusion-paper-gray", "fusion-paper-colour"),
 }
+# The architectures that can use neighbouring planes, for those who must know without loading one.
+FOR_STACKS = {"fusion-non-blind", "fusion-stack"}
 LONGEST_NAME = 60
 DAMAGE = (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError)
 
@@ -46,7 +52,7 @@ def model_names() -> list[str]:
 def model_files(name_or_path: str | Path) -> list[Path]:
     """The file of each variant behind a name, or the one file at a path."""
     if name_or_path in BUNDLED:
-        return [WEIGHTS / f"{name_or_path}-{v}{SUFFIX}" for v in BUNDLED[str(name_or_path)]]
+        return [WEIGHTS / f"{file}{SUFFIX}" for file in BUNDLED[str(name_or_path)]]
     if isinstance(name_or_path, str) and (saved := saved_models().get(name_or_path)):
         return [saved]
     if Path(str(name_or_path)).is_file():

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,20 @@ import safetensors.torch
 import torch
 
 from napari_prdenoise.io.atomic import atomic_path
-from napari_prdenoise.models.catalogue import BUNDLED, DAMAGE, HEADER_KEY, model_files, read_header
+from napari_prdenoise.models.catalogue import (
+    BUNDLED,
+    DAMAGE,
+    FAST,
+    HEADER_KEY,
+    model_files,
+    read_header,
+)
 from napari_prdenoise.models.integrity import check_weights, checksum
 from napari_prdenoise.models.networks.architectures import build, read_sizes
 from napari_prdenoise.models.networks.base import Network
+from napari_prdenoise.models.spec import Spec
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 LARGEST_FILE = 200_000_000
 TUNING = "fine-tuning"
 
@@ -35,15 +43,24 @@ class Variant:
 
     @property
     def channels(self) -> int:
-        return self.network.sizes.channels
+        """1 for gray planes, and 3 for RGB."""
+        return self.spec.channels
+
+    @cached_property
+    def spec(self) -> Spec:
+        """What the network needs and gives."""
+        return self.network.spec
 
     @property
     def label(self) -> str:
-        kind = "colour" if self.channels == 3 else "stack" if self.network.neighbours else "gray"
+        """Tells the variant from the others of its model, such as "gray (sigma 15-25)"."""
+        only_stacks = self.network.architecture == "fusion-stack"
+        kind = "colour" if self.channels == 3 else "stack" if only_stacks else "gray"
         return f"{kind} (sigma {self.sigmas[0]:g}-{self.sigmas[1]:g})" if self.sigmas else kind
 
     @property
     def tuned(self) -> bool:
+        """Whether it was last trained on a user's images."""
         return self.provenance.get("recipe") == TUNING
 
     @cached_property
@@ -135,7 +152,10 @@ def _read(path: Path) -> list[Variant]:
 def _load(name_or_path: str | Path) -> Model:
     files = model_files(name_or_path)
     name = str(name_or_path) if name_or_path in BUNDLED else files[0].stem
-    return Model(name, tuple(variant for path in files for variant in _read(path)))
+    variants = [variant for path in files for variant in _read(path)]
+    if name_or_path == FAST:
+        variants = [replace(v, network=v.network.without_units()) for v in variants]  # type: ignore[operator]
+    return Model(name, tuple(variants))
 
 
 _load_bundled = cache(_load)

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from time import perf_counter
 
-from napari_prdenoise.training.optimiser import Optimiser
-from napari_prdenoise.training.pretrain.synthesis.planes import Pair
+from napari_prdenoise.training.optimiser import Batch, Optimiser
 
 
 @dataclass
@@ -28,13 +27,13 @@ class Clock:
         return self.peak * min((self.steps + 1) / self.warm_up_steps, 1 - self.fraction)
 
 
-def fit(optimiser: Optimiser, next_batch: Callable[[], Pair], clock: Clock) -> Iterator[float]:
+def fit(optimiser: Optimiser, next_batch: Callable[[], Batch], clock: Clock) -> Iterator[float]:
     """Train until the clock runs out, yielding each step's loss. Time between steps is free."""
     while clock.fraction < 1:
         start = perf_counter()
-        noisy, clean = next_batch()
-        loss = float(optimiser.step(noisy, clean, clock.rate))
+        batch = next_batch()
+        loss = float(optimiser.step(batch, clock.rate))
         clock.seconds += perf_counter() - start
         clock.steps += 1
-        clock.pixels += noisy[:, 0].numel()
+        clock.pixels += batch[0][:, 0].numel()
         yield loss

@@ -1,8 +1,7 @@
-"""What training minimises. Each objective takes a network, noisy crops and their clean ones."""
+"""What training minimises. Each loss takes a network, and then the tensors of a batch."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -11,12 +10,15 @@ from torch import Tensor, nn
 from napari_prdenoise.models.networks.base import Network
 from napari_prdenoise.models.networks.detail import split_detail
 from napari_prdenoise.models.networks.feature_space import FeatureSpaceNetwork
-from napari_prdenoise.models.networks.stack import StackNetwork
+from napari_prdenoise.models.networks.non_blind.network import NonBlindNetwork
+from napari_prdenoise.models.networks.non_blind.noise_model import NoiseModel, local_mean
 
-Objective = Callable[[Any, Tensor, Tensor], Tensor]
+Loss = Callable[..., Tensor]
 # In the joint stage, the weight that keeps the denoiser's output an estimate of clean features.
 FEATURE_WEIGHT = 0.01
-FLASH_WEIGHT = 30
+# This share of each batch goes around the gated units, so that the weights also serve without them.
+FAST_SHARE = 0.2
+STACK_WEIGHT = 0.45
 
 
 def _error(estimate: Tensor, noisy: Tensor, clean: Tensor) -> tuple[Tensor, Tensor]:
@@ -42,29 +44,70 @@ def residual_mse(network: Network, noisy: Tensor, clean: Tensor) -> Tensor:
     return _error(network(noisy), noisy, clean)[0].square().mean()
 
 
-def log_mse(network: Network, noisy: Tensor, clean: Tensor, weight: Tensor | int = 1) -> Tensor:
+def _log_error(error: Tensor, floor: Tensor) -> Tensor:
     """The log of each crop's squared error, which weighs faint and heavy noise alike.
 
-    The floors stop empty and noise-free crops, whose error can near zero, from taking over.
+    The floor stops empty and noise-free crops, whose error can near zero, from taking over.
     Errors that repeat on the network's grid count extra, since they show as a checkerboard.
     """
-    error, noise = _error(network(noisy), noisy, clean)
-    floor = 0.02 * noise.square().mean((1, 2, 3)) + (0.8 / 255) ** 2
     pattern = error.unflatten(3, (-1, 4)).unflatten(2, (-1, 4)).mean((2, 4))
     pattern = pattern.var((2, 3), correction=0).mean(1)
-    return ((weight * error.square()).mean((1, 2, 3)) + 12 * pattern + floor).log().mean()
+    return (error.square().mean((1, 2, 3)) + 12 * pattern + floor).log().mean()
 
 
-def eventful(network: StackNetwork, noisy: Tensor, marked: Tensor) -> Tensor:
-    """Errors count extra where a plane has a flash. They are too few pixels to count otherwise."""
-    clean, marks = marked.chunk(2, 1)
-    return log_mse(network, noisy, clean, 1 + FLASH_WEIGHT * marks)
+def log_mse(network: Network, noisy: Tensor, clean: Tensor) -> Tensor:
+    """For networks that are not told the noise, on crops of about 0..1."""
+    error, noise = _error(network(noisy), noisy, clean)
+    return _log_error(error, 0.02 * noise.square().mean((1, 2, 3)) + (0.8 / 255) ** 2)
 
 
-def gating(network: StackNetwork, noisy: Tensor, marked: Tensor) -> Tensor:
-    """Trains the gate, and how it reports to the trunk, which stays as it is."""
-    with _only(network, network.gate, network.report):
-        return eventful(network, noisy, marked)
+def told_log_mse(
+    network: NonBlindNetwork, noisy: Tensor, clean: Tensor, *told: Tensor, fast: float = 0
+) -> Tensor:
+    """`told` holds the fields of a noise model, and then of any neighbours.
+
+    A third of the loss is in units of the local noise, so that the dark around a bright spot
+    counts too.
+    """
+    model = NoiseModel(*told[:3])
+    estimate = network(noisy, *told, fast=int(fast * len(noisy)))
+    error, noise = _error(estimate, noisy, clean)
+    variance = F.interpolate(model.variance_at(local_mean(clean + 0 * noisy)), scale_factor=2)
+    power = noise.square() + 0.2 * variance * noisy.isfinite() + 1e-14
+    power = power * (0.003 if told[3:] else 0.008)
+    plain = _log_error(error, power.mean((1, 2, 3)))
+    return (
+        2 * plain + _log_error(error * variance.rsqrt(), (power / variance).mean((1, 2, 3)))
+    ) / 3
+
+
+def planes_and_stacks(network: NonBlindNetwork, *batch: Tensor) -> Tensor:
+    """The batch holds five tensors for single planes, and then seven for planes of stacks."""
+    planes, stacks = (told_log_mse(network, *x, fast=FAST_SHARE) for x in (batch[:5], batch[5:]))
+    return planes + STACK_WEIGHT * stacks
+
+
+def metering(network: NonBlindNetwork, noisy: Tensor, *truth: Tensor) -> Tensor:
+    """Absolute errors of logs, so that a meter in doubt picks one answer and not their mean.
+
+    A level that is too high counts a little more, since it erases where the other leaves noise.
+    """
+    with torch.autocast(noisy.device.type, enabled=False):
+        found, true = network.meter(noisy), NoiseModel(*truth)
+    error = (found.variances.log() - true.variances.log()) / 2
+    # The scene hides any noise far below it, so a faint level need only be read as faint.
+    spread = (true.knots[..., -2:-1] - true.knots[..., 1:2]).mean(1, keepdim=True)
+    faint = (0.003 * spread) ** 2
+    seen = ((found.variances + faint).log() - (true.variances + faint).log()) / 2
+    error = (seen + 0.1 * error) * noisy.isfinite().any(3).any(2)[..., None]
+    weight = (true.variances / (true.variances + faint)).mean(2, keepdim=True).clamp_min(0.1)
+    traits = F.smooth_l1_loss(found.traits, true.traits, reduction="none", beta=0.03) * weight
+    return F.smooth_l1_loss(error + 0.15 * error.abs(), 0 * error, beta=0.02) + 0.7 * traits.mean()
+
+
+def adapting(network: NonBlindNetwork, *batch: Tensor) -> Tensor:
+    """The batch holds what `told_log_mse` takes, and last four tensors for `metering`."""
+    return told_log_mse(network, *batch[:-4]) + metering(network, *batch[-4:])
 
 
 def classification(network: FeatureSpaceNetwork, noisy: Tensor, clean: Tensor) -> Tensor:

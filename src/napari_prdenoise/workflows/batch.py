@@ -17,18 +17,23 @@ from napari_prdenoise.io.stamps import identity, signature, watch
 from napari_prdenoise.jobs import Job, drain, part_of
 from napari_prdenoise.models.model import load_model
 from napari_prdenoise.settings import Settings
-from napari_prdenoise.workflows.denoise import Destination, plan_image
+from napari_prdenoise.workflows.denoise import SPIKE_COUNT, Destination, describe, plan_image
 from napari_prdenoise.workflows.save import Output, Stream, save
 from napari_prdenoise.workflows.tasks import Task, is_folder
 
 
 @dataclass
 class BatchSummary:
-    """What became of each task. `companions` are files whose planes another's output holds."""
+    """What became of each task.
+
+    `companions` are files whose planes another's output holds. `findings` says what was measured
+    and decided for each file that was written, and `notes` what was unusual in reading one.
+    """
 
     written: list[Task] = field(default_factory=list)
     finished_before: list[Task] = field(default_factory=list)
     companions: list[Task] = field(default_factory=list)
+    findings: dict[Task, str] = field(default_factory=dict)
     failed: dict[Task, str] = field(default_factory=dict)
     notes: dict[Task, str] = field(default_factory=dict)
 
@@ -63,18 +68,21 @@ def _is_finished(task: Task, settings: Settings) -> bool:
         return False
     with open_images(task.source) as images:
         wanted = [output.header.provenance for output in drain(_outputs(images, task, settings))]
-    return [r | {"device": None} for r in found] == [r | {"device": None} for r in wanted]
+    # The noise as measured can differ in its last digit between processors.
+    ignored = dict.fromkeys(["device", SPIKE_COUNT, *["noise"] * (settings.noise is None)])
+    return [record | ignored for record in found] == [record | ignored for record in wanted]
 
 
 def _denoise_file(
     task: Task, settings: Settings, overwrite: bool, stream: Stream | None
-) -> Job[str]:
-    """Gives any note on how the file was read."""
+) -> Job[tuple[str, str]]:
+    """Gives what was measured and decided, and any note on how the file was read."""
     with open_images(task.source) as images:
         check = watch(task.source, _companions(task))
         outputs = yield from _outputs(images, task, settings)
         yield from save(task.output, outputs, overwrite=overwrite, stream=stream, check=check)
-    return " ".join(dict.fromkeys(header.note for _, header in images if header.note))
+    note = " ".join(dict.fromkeys(header.note for _, header in images if header.note))
+    return describe(outputs[0].header.provenance), note
 
 
 def denoise_files(
@@ -111,7 +119,10 @@ def denoise_files(
                 )
             else:
                 job = _denoise_file(task, settings, overwrite, stream)
-                if note := (yield from part_of(job, done, weight, total, task.source.name)):
+                summary.findings[task], note = yield from part_of(
+                    job, done, weight, total, task.source.name
+                )
+                if note:
                     summary.notes[task] = note
                 summary.written.append(task)
                 covered |= _companions(task)

@@ -9,35 +9,47 @@ from functools import partial
 from typing import Any
 
 import dask
-from dask.array.core import slices_from_chunks
 
-from napari_prdenoise.arrays import ImageArray, regions
-from napari_prdenoise.inference.lazy import denoise_lazily
+from napari_prdenoise.arrays import ImageArray, Region, regions
+from napari_prdenoise.inference.engine import denoise_region
 from napari_prdenoise.inference.plan import Plan
-from napari_prdenoise.io.metadata import Write
-from napari_prdenoise.jobs import Job, Progress
-from napari_prdenoise.workflows.save import Stream
+from napari_prdenoise.inference.tiles import Denoised
+from napari_prdenoise.jobs import Job, Progress, drain
+from napari_prdenoise.workflows.save import Deliver, Stream
 
-CHUNKS_PER_WORKER = 3
+TASKS_PER_WORKER = 3
+# A task in a series takes at least this many planes, since it reads their neighbours too.
+SHORTEST_RUN = 8
 
 
-def _stream(client: Any, plan: Plan, image: ImageArray, write: Write) -> Job[None]:
-    """Only a few chunks are asked for at a time, so a slow disk cannot fill the workers."""
-    result = denoise_lazily(plan, image, client.persist(dask.delayed(plan, traverse=False)))
-    waiting = zip(slices_from_chunks(result.chunks), result.to_delayed().ravel(), strict=True)
-    running: deque[tuple[Any, Any]] = deque()
-    done = 0
+def _compute(work: tuple[Plan, ImageArray], region: Region) -> Denoised:
+    return drain(denoise_region(*work, region))
+
+
+def _stream(client: Any, plan: Plan, image: ImageArray, deliver: Deliver) -> Job[None]:
+    """The workers read the file themselves, and get the plan and its model once.
+
+    Only a few tasks are asked for at a time, so a slow disk cannot fill the workers.
+    """
+    [work] = client.futures_of(client.persist(dask.delayed((plan, image), traverse=False)))
+    steps = regions.chunk_steps(image.shape, plan.axes)
+    runs = list(steps)
+    if plan.series:
+        runs[plan.series.axis] *= math.ceil(SHORTEST_RUN / steps[plan.series.axis])
+    waiting = regions.split(regions.whole(image.shape), runs)
+    running: deque[tuple[Region, Any]] = deque()
+    done = spikes = 0
     while True:
-        room = CHUNKS_PER_WORKER * max(len(client.nthreads()), 1) - len(running)
-        for region, chunk in itertools.islice(waiting, max(room, 0)):
-            running.append((region, client.compute(chunk)))
+        room = TASKS_PER_WORKER * max(len(client.nthreads()), 1) - len(running)
+        for region in itertools.islice(waiting, max(room, 0)):
+            running.append((region, client.submit(_compute, work, region, pure=False)))
         if not running:
             return
         region, future = running.popleft()
-        block = future.result()
-        for piece in regions.split(region, regions.chunk_steps(image.shape, plan.axes)):
-            write(piece, block[regions.within(piece, region)])
-        done += block.size
+        pixels, count = future.result()
+        done, spikes = done + pixels.size, spikes + count
+        for chunk in regions.split(region, steps):
+            deliver(chunk, pixels[regions.within(chunk, region)], spikes)
         yield Progress(done, math.prod(image.shape))
 
 

@@ -1,7 +1,7 @@
 """From an image and the user's settings to a plan."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from napari_prdenoise.inference.plan import Plan
 
 SAME_DTYPE = "same as input"
+# The one entry of a record that is known only once the whole image is denoised.
+SPIKE_COUNT = "spike_pixels"
 
 
 class Destination(NamedTuple):
@@ -46,9 +48,32 @@ def choose_dtype(source: np.dtype, requested: DTypeLike | None, to: Destination)
     return result_dtype(source, source if same else requested)
 
 
+def _outgrows_float32(source: np.dtype, plan: "Plan") -> bool:
+    """Whether wide integers lie so far from zero that float32 would round their result."""
+    planes = plan.noise.planes
+    largest = np.abs(planes.centre) + planes.unit * np.abs(planes.knots).max(2)
+    steps = largest * np.finfo(np.float32).eps
+    return source.kind != "f" and bool((steps > np.maximum(planes.sigma / 30, 0.5)).any())
+
+
 def plan_image(image: ImageArray, settings: Settings, to: Destination) -> Job["Plan"]:
     """Plan for a result that goes `to` a destination. torch is loaded once the job runs."""
     from napari_prdenoise.inference.planning import make_plan
 
     dtype = choose_dtype(image.dtype, settings.dtype, to)
-    return (yield from make_plan(image, replace(settings, dtype=dtype)))
+    plan = yield from make_plan(image, replace(settings, dtype=dtype))
+    if settings.dtype is None and dtype == np.float32 and _outgrows_float32(image.dtype, plan):
+        return replace(plan, dtype=np.dtype(np.float64))
+    return plan
+
+
+def describe(record: dict[str, Any]) -> str:
+    """What was measured and decided, from a plan's record or a result's."""
+    levels = ", ".join(f"{sigma:g}" for sigma in record["noise"])
+    lines = [f"Noise: {levels} ({record['noise_source']})."]
+    if record["neighbours"]:
+        lines.append(f"Used {record['neighbours']}.")
+    if record.get(SPIKE_COUNT):
+        verb = "Removed" if record["spikes"] == "remove" else "Kept"
+        lines.append(f"{verb} hot or dead pixels: {record[SPIKE_COUNT]:,}.")
+    return "\n".join([*lines, record.get("warning", "")]).strip()

@@ -6,16 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from napari_prdenoise.arrays import ImageArray, regions
+import numpy as np
+
+from napari_prdenoise.arrays import ImageArray, Region, regions
 from napari_prdenoise.io.formats import create_images
 from napari_prdenoise.io.metadata import FileImage, Header, Write, file_order, in_file_order
 from napari_prdenoise.jobs import Job, Progress, part_of
+from napari_prdenoise.workflows.denoise import SPIKE_COUNT
 
 if TYPE_CHECKING:
     from napari_prdenoise.inference.plan import Plan
 
-# Denoises an image and hands its chunks to a writer: in this process, or on a cluster.
-Stream = Callable[["Plan", ImageArray, Write], Job[None]]
+# Takes a denoised chunk, and the number of spikes that were found in it and in those before it.
+Deliver = Callable[[Region, np.ndarray, int], object]
+# Denoises an image and delivers its chunks: in this process, or on a cluster.
+Stream = Callable[["Plan", ImageArray, Deliver], Job[object]]
 # What a layer's record says of the user's folders and viewer, which no file should give away.
 PRIVATE = ("source_file", "source_id")
 
@@ -35,7 +40,10 @@ class Output(NamedTuple):
         """
         data, header = in_file_order(*source)
         if plan is not None:
-            header, record = replace(header, dtype=plan.dtype), plan.record() | record
+            header, record = (
+                replace(header, dtype=plan.dtype),
+                plan.record() | record | {SPIKE_COUNT: 0},
+            )
             plan = plan.transposed(file_order(plan.axes))
         provenance = {key: value for key, value in record.items() if key not in PRIVATE}
         return cls(ImageArray(data, header.axes), replace(header, provenance=provenance), plan)
@@ -44,9 +52,14 @@ class Output(NamedTuple):
 def _fill(output: Output, write: Write, stream: Stream | None) -> Job[None]:
     image, header, plan = output
     if plan is not None:
-        from napari_prdenoise.inference.chunks import denoise_chunks
+        from napari_prdenoise.inference.engine import denoise_chunks
 
-        return (yield from (stream or denoise_chunks)(plan, image, write))
+        def deliver(chunk: Region, pixels: np.ndarray, spikes: int) -> None:
+            header.provenance[SPIKE_COUNT] = spikes
+            write(chunk, pixels)
+
+        yield from (stream or denoise_chunks)(plan, image, deliver)
+        return
     done = 0
     for chunk in regions.chunks(header.shape, header.axes):
         write(chunk, image.read(chunk))

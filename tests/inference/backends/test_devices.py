@@ -96,11 +96,11 @@ def test_private_kernels_that_are_missing_or_wrong_are_not_used(monkeypatch, ker
 def limit_memory(monkeypatch, pixels, error):
     predict, refused = treatment.predict_noise, []
 
-    def limited(variant, device, batch):
+    def limited(variant, device, grid, batch, *told):
         if batch.size > pixels:
             refused.append(batch.shape)
             raise error
-        return predict(variant, device, batch)
+        return predict(variant, device, grid, batch, *told)
 
     monkeypatch.setattr(treatment, "predict_noise", limited)
     return refused
@@ -115,7 +115,7 @@ def test_running_out_of_memory_shrinks_the_tiles(monkeypatch, shape, error, ahea
     image = noisy_blobs(shape)
     expected = prd.denoise(image)
     monkeypatch.setattr(engine, "TILES_AHEAD", dict.fromkeys(engine.TILES_AHEAD, ahead))
-    refused = limit_memory(monkeypatch, 250**2, error)
+    refused = limit_memory(monkeypatch, 260**2, error)
     assert agreement(prd.denoise(image), expected) > 70
     assert refused
 

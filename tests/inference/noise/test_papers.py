@@ -13,7 +13,7 @@ from skimage import data
 import napari_prdenoise as prd
 from napari_prdenoise.arrays import ImageArray, regions
 from napari_prdenoise.inference.noise.anscombe import Stabiliser
-from napari_prdenoise.inference.noise.readings import Reading
+from napari_prdenoise.inference.noise.plane_noise import VarianceLine
 from napari_prdenoise.inference.planning import make_plan
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.settings import Settings
@@ -35,7 +35,7 @@ def test_each_channel_gets_the_low_or_the_high_model():
     image = blobs() + noise((2, 96, 96)) * [[[12]], [[45]]]
     for axes in ("CYX", None):
         plan = drain(make_plan(ImageArray.of(image, axes), Settings("feature-space")))
-        assert [row[0].variant.sigmas for row in plan.treatments] == [(15, 25), (35, 55)]
+        assert [plan.variants[i].sigmas for i in plan.chosen[:, 0]] == [(15, 25), (35, 55)]
     assert plan.record()["variant"] == "gray (sigma 15-25) and gray (sigma 35-55)"
 
 
@@ -94,11 +94,12 @@ def test_photon_counts_come_back_without_bias(model, level):
 
 @given(st.floats(-3, 3), st.floats(1, 100), st.floats(-1e4, 1e4))
 def test_the_stabiliser_evens_out_the_variance_and_undoes_itself(gain, variance, level):
-    reading = Reading(1, gain * variance**0.5 / 30, variance, variance / 4, 0, level)
-    stabiliser = Stabiliser.of([reading], 0.1)
+    gain *= variance**0.5 / 30
+    line = VarianceLine(*np.reshape([level, variance, gain, variance / 4, 0, 0], (6, 1, 1)))
+    stabiliser = Stabiliser.of(line, np.array([0.1]))
     clean = level + variance**0.5 * np.linspace(-7, 7, 8)[:, None]
-    noisy = RNG(0).normal(clean, np.sqrt(variance + reading.gain * (clean - level)), (1, 8, 4000))
-    even = stabiliser.apply(noisy)
+    noisy = RNG(0).normal(clean, np.sqrt(variance + gain * (clean - level)), (1, 8, 4000))
+    [even] = stabiliser.apply(noisy[None])
     np.testing.assert_allclose(even.std(2), 0.1, rtol=0.07)
     found = stabiliser.undo(even[None], (even - even.mean(2, keepdims=True))[None], guarded=False)
     assert rms(noisy - found[0] - clean) < 0.1 * variance**0.5

@@ -6,6 +6,7 @@ from scipy.ndimage import gaussian_filter1d
 
 import napari_prdenoise as prd
 from napari_prdenoise.arrays import ImagePair
+from napari_prdenoise.inference.series.neighbours import Series
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.models import catalogue
 from napari_prdenoise.training.finetune import finetuning
@@ -36,13 +37,13 @@ def test_the_papers_models_are_tuned_too(base):
     ]
 
 
-def test_a_stack_tunes_the_stack_network_which_also_takes_single_planes():
+def test_a_model_that_was_tuned_on_a_stack_also_takes_single_planes():
     def movie(seed):
         hum = [humming(seed=seed + i)[0] - blobs((128, 128), seed + i) for i in range(3)]
         return blobs((128, 128), seed) + hum, np.stack([blobs((128, 128), seed)] * 3)
 
     model = prd.finetune(*movie(0), axes="TYX", seconds=60)
-    assert [variant.label for variant in model.variants] == ["stack"]
+    assert [variant.label for variant in model.variants] == ["gray"]
     test, truth = movie(15)
     for axes in ("TYX", None):
         tuned, base = (prd.denoise(test, m, axes=axes) for m in (model, "fusion"))
@@ -57,9 +58,10 @@ def test_neighbours_are_left_out_if_the_reference_was_made_from_them(reference):
         "mean of the frames": movie[:5].mean(0) + 0 * movie[:5],
         "another movie": movie[5:],
     }[reference]
-    patches, note = drain(match_pair(ImagePair.of(movie[:5], clean, "TYX"), "Pair", 5, context=0))
+    series = Series(0, prd.load_model("fusion").variants[0].spec.neighbourhood)
+    patches, note = drain(match_pair(ImagePair.of(movie[:5], clean, "TYX"), "Pair", 5, series))
     independent = reference == "another movie"
-    assert {len(patch.inputs) for patch in patches} == {5 if independent else 1}
+    assert {patch.counts.sum() for patch in patches} == {4 if independent else 0}
     assert ("not used" in note) != independent
 
 

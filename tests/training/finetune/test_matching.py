@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter, rotate, shift
 
 from napari_prdenoise.arrays import ImagePair
 from napari_prdenoise.jobs import drain
-from napari_prdenoise.training.finetune.crops import hold_out
+from napari_prdenoise.training.finetune.holdout import hold_out
 from napari_prdenoise.training.finetune.matching import match_pair
 from napari_prdenoise.training.finetune.patches import Patch
 

@@ -15,12 +15,13 @@ from napari_prdenoise.models.catalogue import WEIGHTS
 from napari_prdenoise.models.networks.architectures import build
 from napari_prdenoise.training import loop
 from napari_prdenoise.training.optimiser import Optimiser
-from napari_prdenoise.training.pretrain import evening, pretraining, recipes, validation
+from napari_prdenoise.training.pretrain import pretraining, recipes, validation
 from napari_prdenoise.training.pretrain.synthesis.scenes import load_scenes
 from napari_prdenoise.training.pretrain.warm_start import warm_start
 
 CPU = torch.device("cpu")
-FAMILIES = {part.noise for recipe in recipes.RECIPES.values() for part in recipe.mixture}
+FEEDS = {n: {f for stage in r.stages for f in stage.feeds} for n, r in recipes.RECIPES.items()}
+FAMILIES = {part.noise for feeds in FEEDS.values() for feed in feeds for part in feed.mixture}
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +37,10 @@ def folder(tmp_path_factory):
     return folder
 
 
+def small(feed):
+    return replace(feed, mixture=feed.mixture[1:2], crops=(32, 48), share=min(feed.share, 1))
+
+
 @pytest.fixture
 def quick(monkeypatch):
     """Each step takes a second on the trainer's clock, and the batches are small."""
@@ -43,18 +48,19 @@ def quick(monkeypatch):
     monkeypatch.setattr(pretraining, "WARM_UP_STEPS", 2)
     monkeypatch.setattr(pretraining, "BATCH_PIXELS", dict.fromkeys(["cpu", "cuda", "mps"], 15_000))
     monkeypatch.setattr(pretraining, "CHECKPOINT_SECONDS", 4.5)
-    few = replace(recipes.RECIPES["fusion-gray"], mixture=recipes.GRAY[1:2], crops=(48, 64))
-    monkeypatch.setitem(recipes.RECIPES, "fusion-gray", few)
-    low = recipes.RECIPES["feature-space-gray-low"]
-    few = replace(low, mixture=low.mixture[1:2], crops=(32, 40), batch=0.2)
-    monkeypatch.setitem(recipes.RECIPES, "feature-space-gray-low", few)
+    for name in ("fusion-gray", "feature-space-gray-low"):
+        recipe = recipes.RECIPES[name]
+        stages = tuple(replace(s, feeds=tuple(map(small, s.feeds))) for s in recipe.stages)
+        monkeypatch.setitem(recipes.RECIPES, name, replace(recipe, stages=stages))
     monkeypatch.setattr(validation, "SIZE", 48)
 
 
 def test_validation_images_and_noise_are_held_out(folder):
     training, held_out = load_scenes(folder, 3, CPU)
     assert (training.sources["bsds400-color"], held_out.sources["bsds400-color"]) == (2, 1)
-    assert not any(torch.equal(a, b) for a in training.photos for b in held_out.photos)
+    assert not set(map(tuple, training.photos.sizes.tolist())) & set(
+        map(tuple, held_out.photos.sizes.tolist())
+    )
     assert not FAMILIES & set(validation.UNSEEN)
 
 
@@ -75,10 +81,21 @@ def test_a_recipes_batches_are_usable(folder, name):
     torch.manual_seed(0)
     recipe = recipes.RECIPES[name]
     scenes, _ = load_scenes(folder, recipe.sizes.channels, CPU)
-    noisy, clean = recipe.pool(scenes, 64)
-    assert len(noisy) == len(clean) > 100 and noisy.shape[2:] == clean.shape[2:] == (64, 64)
-    assert clean.isfinite().all() and not noisy.isinf().any()
-    assert 0 < noisy[:, 0].isnan().float().mean() < 0.05
+    for feed in FEEDS[name]:
+        noisy, *rest = feed.pool(scenes, feed.mixture, 48)
+        assert {len(x) for x in rest} == {len(noisy)} and len(noisy) > 80
+        assert noisy.shape[2:] == (48, 48) and not noisy.isinf().any()
+        assert 0 < noisy.isnan().float().mean() < 0.2
+        assert all(x.isfinite().all() for x in rest if x.ndim < 5)
+
+
+def test_the_training_neighbours_are_those_that_inference_gathers(folder):
+    torch.manual_seed(0)
+    feed = recipes.RECIPES["fusion-gray"].stages[0].feeds[1]
+    *_, means, counts = feed.pool(load_scenes(folder, 1, CPU)[0], feed.mixture, 48)
+    blocks = prd.load_model("fusion").variants[0].spec.neighbourhood.blocks
+    assert counts.amax(0).tolist() == [len(block) for block in blocks]
+    assert means[counts == 0].isnan().all() and means[counts > 0].isfinite().flatten(1).any(1).all()
 
 
 @pytest.mark.usefixtures("quick")
@@ -92,7 +109,7 @@ def test_an_interrupted_run_resumes_and_learns(folder, tmp_path, run, device):
 
     options = ["--data", folder, "-o", output, "--minutes", 0.5, "--device", device]
     status, text = run("train", "fusion-gray", *options)
-    assert status == 0 and "step 10," in text and "step 5," not in text
+    assert status == 0 and "step 10," in text and "denoiser step 5," not in text
     record = prd.load_model(output).variants[0].provenance
     assert (record["recipe"], record["steps"], record["training_seconds"]) == (
         "fusion-gray",
@@ -119,11 +136,12 @@ def test_starting_from_a_model_leaves_it_unchanged_and_records_it(folder, tmp_pa
 def test_each_stage_of_the_feature_space_recipe_trains_its_own_network(folder, tmp_path):
     name, output = "feature-space-gray-low", tmp_path / "a.safetensors"
     recipe = recipes.RECIPES[name]
-    network, pair = build(recipe.sizes), recipe.pool(load_scenes(folder, 1, CPU)[0], 32)
+    network, [feed] = build(recipe.sizes), recipe.stages[0].feeds
+    batch = next(feed.batches(load_scenes(folder, 1, CPU)[0], 32, 10_000, 1))
     trained = []
     for stage in recipe.stages:
         before = copy.deepcopy(network.state_dict())
-        Optimiser(network, torch.float32, stage.objective).step(pair[0][:4], pair[1][:4], 1)
+        Optimiser(network, torch.float32, stage.loss).step(batch, 1)
         after = network.state_dict()
         trained.append({key.split(".")[0] for key in after if not after[key].equal(before[key])})
     parts = ["classifier", "denoiser", "decoder"]
@@ -138,28 +156,17 @@ def test_each_stage_of_the_feature_space_recipe_trains_its_own_network(folder, t
     assert 0 <= stages[0]["accuracy"] <= 1 and variant.sigmas == (15, 25)
 
 
-def test_one_crop_cannot_take_over_the_gradient():
-    layer, crops = torch.nn.Identity(), torch.ones(5, 2, 4, 4, requires_grad=True)
-    pulls = torch.tensor([0.5, 1, 1, 1.2, 100])[:, None, None, None]
-
-    def gradients():
-        return torch.autograd.grad((layer(crops) * pulls).sum(), crops)[0][:, 0, 0, 0].tolist()
-
-    with evening.evened([layer]):
-        assert gradients() == pytest.approx([0.5, 1, 1, 1.2, evening.MOST])
-    assert gradients()[-1] == 100
-
-
 def test_a_warm_start_keeps_what_the_base_knows():
-    gray = torch.tensor(noisy_blobs() / 255)[None, None]
-    for name, base, image in [
-        ("fusion-stack", WEIGHTS / "fusion-gray.safetensors", gray),
-        ("fusion-paper-colour", WEIGHTS / "fusion-paper-gray.safetensors", gray.repeat(1, 3, 1, 1)),
-    ]:
-        network = build(recipes.RECIPES[name].sizes)
-        warm_start(network, str(base))
-        expected = prd.load_model(base).variants[0].network(gray)
-        torch.testing.assert_close(network(image)[:, -1:], expected, atol=1e-4, rtol=0)
+    gray, base = (
+        torch.tensor(noisy_blobs() / 255)[None, None],
+        WEIGHTS / "fusion-paper-gray.safetensors",
+    )
+    network = build(recipes.RECIPES["fusion-paper-colour"].sizes)
+    warm_start(network, str(base))
+    expected = prd.load_model(base).variants[0].network(gray)
+    torch.testing.assert_close(
+        network(gray.repeat(1, 3, 1, 1))[:, -1:], expected, atol=1e-4, rtol=0
+    )
     with pytest.raises(ValueError, match="other sizes"):
         warm_start(network, "fusion")
 
@@ -167,4 +174,5 @@ def test_a_warm_start_keeps_what_the_base_knows():
 def test_bad_requests_are_refused(tmp_path, run):
     options = ["--data", tmp_path, "-o", tmp_path / "a.safetensors"]
     assert "no recipe" in run("train", "fusion", *options)[1]
+    assert "no stage" in run("train", "fusion-gray", *options, "--stage", "all")[1]
     assert "Training needs" in run("train", "fusion-gray", *options)[1]

@@ -25,8 +25,8 @@ def choices(qtbot, widget):
 @pytest.mark.parametrize(
     ("labels", "offered", "first", "second"),
     [
-        (("time", "z", "y", "x"), ["T", "Z", "None"], ("Z", "Z"), ("T", "T")),
-        (None, ["Axis -4", "Axis -3", "None"], ("None", None), ("Axis -4", "T")),
+        (("time", "z", "y", "x"), ["Auto", "T", "Z", "None"], ("Z", "Z"), ("T", "T")),
+        (None, ["Auto", "3 planes", "4 planes", "None"], ("None", None), ("3 planes", "T")),
     ],
 )
 def test_the_axis_of_neighbours_is_shown_and_changed_in_one_click(
@@ -34,14 +34,14 @@ def test_the_axis_of_neighbours_is_shown_and_changed_in_one_click(
 ):
     viewer.add_image(STACK, axis_labels=labels)
     assert list(choices()) == offered
-    assert choices()[first[0]].isChecked()
+    assert choices()["Auto"].isChecked()
     for name, context in (first, second):
         qtbot.mouseClick(choices()[name], Qt.MouseButton.LeftButton, pos=QPoint(6, 8))
         widget.run()
         finish(widget)
         expected = prd.denoise(STACK, axes="TZYX", context=context)
         np.testing.assert_array_equal(viewer.layers[-1].data, expected)
-    assert "stack network" in widget.progress.status.value
+    assert f"along {'time' if labels else 'the axis of 3 planes'}" in widget.progress.status.value
 
 
 def test_there_is_no_choice_for_a_plane_or_a_model_without_neighbours(viewer, widget, choices):
@@ -55,9 +55,9 @@ def test_there_is_no_choice_for_a_plane_or_a_model_without_neighbours(viewer, wi
 
 def test_the_buttons_follow_the_labels_and_keep_a_choice(viewer, widget, choices):
     layer = viewer.add_image(STACK)
-    assert choices()["None"].isChecked()
+    assert choices()["Auto"].isChecked()
     layer.axis_labels = "t", "c", "y", "x"
-    assert list(choices()) == ["T", "None"] and choices()["T"].isChecked()
+    assert list(choices()) == ["Auto", "T", "None"] and choices()["Auto"].isChecked()
     choices()["None"].click()
     for model in ("fusion-paper", "fusion"):
         widget.model.value = model
@@ -71,9 +71,9 @@ def test_the_buttons_follow_the_labels_and_keep_a_choice(viewer, widget, choices
 def test_deleting_a_layer_leaves_the_next_one_its_own_axis(viewer, widget, choices):
     viewer.add_image(STACK, axis_labels="tzyx")
     viewer.add_image(STACK[0], axis_labels="tyx")
-    assert choices()["T"].isChecked()
+    choices()["T"].click()
     viewer.layers.remove_selected()
-    assert choices()["Z"].isChecked() and widget.neighbours.context == "auto"
+    assert choices()["Auto"].isChecked() and widget.neighbours.context == "auto"
 
 
 def test_unlike_layers_are_offered_no_particular_axis(viewer, widget, choices):
@@ -81,6 +81,34 @@ def test_unlike_layers_are_offered_no_particular_axis(viewer, widget, choices):
     viewer.add_image(STACK[0, 0])
     viewer.layers.select_all()
     assert list(choices()) == ["Auto", "None"]
+
+
+def test_the_noise_and_hot_pixels_are_shown_and_can_be_overridden(viewer, widget, finish):
+    image = noisy_blobs()
+    image[20, 30] = 5000
+    viewer.add_image(image)
+    widget.run()
+    finish(widget)
+    [level] = viewer.layers[-1].metadata["prdenoise"]["noise"]
+    assert level == pytest.approx(10, rel=0.05)
+    assert (
+        f"Noise: {level:g} (measured).\nRemoved hot or dead pixels: 1."
+        in widget.progress.status.value
+    )
+    widget.noise.value, widget.spikes.value = 4, "keep"
+    widget.run()
+    finish(widget)
+    assert "Noise: 4 (given).\nKept" in widget.progress.status.value
+    np.testing.assert_array_equal(
+        viewer.layers[-1].data, prd.denoise(image, noise=4, spikes="keep")
+    )
+
+
+def test_the_user_is_told_when_there_is_no_noise(viewer, widget, finish):
+    viewer.add_image(blobs())
+    widget.run()
+    finish(widget)
+    assert "Next to no noise was found" in widget.progress.status.value
 
 
 @pytest.mark.parametrize("model", ["fusion", "feature-space"])

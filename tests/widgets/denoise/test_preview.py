@@ -105,7 +105,7 @@ def test_an_earlier_result_does_not_cover_the_preview(viewer, widget, settled, f
     finish(widget)
     result = viewer.layers[-1]
     widget.strength.value, widget.live.value = 0, True
-    assert settled() and not widget.progress.status.value
+    assert settled() and widget.progress.status.value.startswith("Noise: ")
     assert (viewer.screenshot(flash=False) != source_only).mean() < 0.01
     widget.live.value = False
     assert result.visible

@@ -2,7 +2,7 @@
 
 import copy
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -37,15 +37,20 @@ def _network(variant: Variant, device: Device) -> Network:
     return copies[device]
 
 
+def _padded(x: Tensor, grid: int) -> Tensor:
+    height, width = x.shape[-2:]
+    if x.ndim > 3 and (height % grid or width % grid):
+        return F.pad(x, (0, -width % grid, 0, -height % grid), value=torch.nan)
+    return x
+
+
 @contextmanager
-def prepared(variant: Variant, device: Device, batch: Tensor) -> Iterator[tuple[Any, Tensor]]:
-    """The network on the device, and the batch there, padded to the network's grid."""
-    height, width = batch.shape[-2:]
+def prepared(
+    variant: Variant, device: Device, inputs: Sequence[Tensor], grid: int
+) -> Iterator[tuple[Any, list[Tensor]]]:
+    """The network on the device, and its inputs there. Those that are images are padded."""
     with TURN, torch.inference_mode():
-        network, x = _network(variant, device), batch.to(device.where)
-        if height % network.grid or width % network.grid:
-            x = F.pad(x, (0, -width % network.grid, 0, -height % network.grid), value=torch.nan)
-        yield network, x
+        yield _network(variant, device), [_padded(x.to(device.where), grid) for x in inputs]
 
 
 @cache
@@ -53,17 +58,17 @@ def _copy_streams(where: torch.device) -> tuple[torch.cuda.Stream, torch.cuda.St
     return torch.cuda.Stream(where), torch.cuda.Stream(where)
 
 
-def _predict_on_cuda(variant: Variant, device: Device, batch: Tensor) -> Tensor:
+def _predict_on_cuda(variant: Variant, device: Device, inputs: list[Tensor], grid: int) -> Tensor:
     """Copies go through pinned memory on streams of their own, while other batches compute.
 
     Waiting for each copy also keeps its tensor alive for as long as another stream reads it.
     """
     upload, download = _copy_streams(device.where)
     with torch.cuda.stream(upload):
-        batch = batch.pin_memory().to(device.where, non_blocking=True)
+        inputs = [x.pin_memory().to(device.where, non_blocking=True) for x in inputs]
     upload.record_event().synchronize()
-    with prepared(variant, device, batch) as (network, x):
-        noise = network(x)
+    with prepared(variant, device, inputs, grid) as (network, padded):
+        noise = network(*padded)
         download.wait_stream(torch.cuda.current_stream(device.where))
         with torch.cuda.stream(download):
             result = noise.to("cpu", non_blocking=True)
@@ -72,11 +77,15 @@ def _predict_on_cuda(variant: Variant, device: Device, batch: Tensor) -> Tensor:
     return result
 
 
-def predict_noise(variant: Variant, device: Device, batch: np.ndarray) -> np.ndarray:
-    """The noise in a float32 batch of shape (n, channels, Y, X), where NaN is a missing pixel."""
+def predict_noise(variant: Variant, device: Device, grid: int, *inputs: np.ndarray) -> np.ndarray:
+    """The noise in a batch of shape (n, channels, Y, X), where NaN is a missing pixel.
+
+    `inputs` holds that batch and then whatever else the network takes, all as float32.
+    """
+    tensors = [torch.from_numpy(np.ascontiguousarray(x, np.float32)) for x in inputs]
     if device.where.type == "cuda":
-        noise = _predict_on_cuda(variant, device, torch.from_numpy(batch))
+        noise = _predict_on_cuda(variant, device, tensors, grid)
     else:
-        with prepared(variant, device, torch.from_numpy(batch)) as (network, x):
-            noise = network(x).cpu()
-    return noise.numpy()[..., : batch.shape[-2], : batch.shape[-1]]
+        with prepared(variant, device, tensors, grid) as (network, padded):
+            noise = network(*padded).cpu()
+    return noise.numpy()[..., : inputs[0].shape[-2], : inputs[0].shape[-1]]

@@ -5,9 +5,11 @@ from typing import Any
 from napari_prdenoise.models.networks.base import Network
 from napari_prdenoise.models.networks.feature_space import FeatureSpaceNetwork, FeatureSpaceSizes
 from napari_prdenoise.models.networks.fusion import BlockSizes, FusionNetwork, FusionSizes
+from napari_prdenoise.models.networks.non_blind.network import NonBlindNetwork, NonBlindSizes
 from napari_prdenoise.models.networks.stack import StackNetwork, StackSizes
 
 NETWORKS: dict[type, Any] = {
+    NonBlindSizes: NonBlindNetwork,
     FusionSizes: FusionNetwork,
     StackSizes: StackNetwork,
     FeatureSpaceSizes: FeatureSpaceNetwork,

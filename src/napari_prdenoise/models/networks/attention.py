@@ -30,10 +30,10 @@ class CAFFM(nn.Module):
         reduced = len(self.reduce.weight)
         index = torch.arange(reduced, device=self.branches.device)
         tap = index - index[:, None] + self.SIZE // 2
-        near = ((tap >= 0) & (tap < self.SIZE))[..., None]
-        tap = tap.clamp(0, self.SIZE - 1)
-        along_width = (channel_height[tap] * near)[..., :, None] / self.SIZE
-        along_height = (channel_width[tap] * near)[..., None, :] / self.SIZE
+        # (output map, input map, tap): which tap of a kernel along the maps joins the two.
+        band = (tap[..., None] == torch.arange(self.SIZE, device=tap.device)).to(height_width)
+        along_width = (band @ channel_height)[..., :, None] / self.SIZE
+        along_height = (band @ channel_width)[..., None, :] / self.SIZE
         return (height_width / reduced + along_width + along_height) / 3
 
     def freeze(self) -> None:

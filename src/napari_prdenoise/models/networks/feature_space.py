@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from napari_prdenoise.models.networks import detail
 from napari_prdenoise.models.networks.base import Network
 from napari_prdenoise.models.networks.layers import BatchNorm, Conv, ResidualBlock
+from napari_prdenoise.models.spec import Footprint, Needs, Spec
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ class Decoder(nn.Module):
 
 
 class FeatureSpaceNetwork(Network):
+    """Denoises the classifier's feature maps, and decodes them into pixels."""
+
     architecture = "feature-space"
 
     def __init__(self, sizes: FeatureSpaceSizes) -> None:
@@ -87,15 +90,12 @@ class FeatureSpaceNetwork(Network):
         self.decoder = Decoder(sizes)
 
     @property
-    def grid(self) -> int:
-        return detail.GRID
-
-    @property
-    def halo(self) -> int:
+    def spec(self) -> Spec:
         reach = 4 + 2 * (3 + 2 * self.sizes.decoder_blocks)
-        return detail.REACH + math.ceil(reach / self.grid) * self.grid
+        halo = detail.REACH + math.ceil(reach / detail.GRID) * detail.GRID
+        return Spec(self.sizes.channels, Needs.EVEN_NOISE, Footprint(detail.GRID, halo))
 
-    def ends(self) -> list[nn.Module]:
+    def adam_layers(self) -> list[nn.Module]:
         return [self.classifier.first, self.classifier.verdict, self.decoder.head]
 
     def feature_maps(self, image: Tensor) -> tuple[Tensor, Tensor]:

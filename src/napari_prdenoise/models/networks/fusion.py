@@ -8,13 +8,22 @@ from dataclasses import dataclass
 from functools import partial
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from napari_prdenoise.models.networks import detail
 from napari_prdenoise.models.networks.attention import CAFFM
 from napari_prdenoise.models.networks.base import Network
-from napari_prdenoise.models.networks.layers import Conv, GatedUnit, Maps, conserve, joined, unfold
+from napari_prdenoise.models.networks.cells import differences, from_cells, to_cells, with_presence
+from napari_prdenoise.models.networks.layers import (
+    Conv,
+    GatedUnit,
+    Maps,
+    as_input,
+    conserve,
+    joined,
+    unfold,
+)
+from napari_prdenoise.models.spec import Footprint, Needs, Spec
 
 CONSERVING_RADIUS = 8
 
@@ -59,17 +68,7 @@ class Stem(nn.Module):
         self.conv = Conv(sizes.channels * (sizes.scale**2 + 2), sizes.stem, 3, relu=True)
 
     def forward(self, phases: Tensor) -> Tensor:
-        """`phases` stacks the values and the presence of pixels: (2, n, phase, channel, y, x)."""
-        cells = F.pad(phases.sum(2) / phases.shape[2], (1, 1, 1, 1))
-        rows = cells[..., :-2] + cells[..., 1:-1] + cells[..., 2:]
-        columns = cells[..., :-2, :] + cells[..., 1:-1, :] + cells[..., 2:, :]
-        total, weight = rows[..., :-2, :] + rows[..., 1:-1, :] + rows[..., 2:, :]
-        local_mean = (total / weight.clamp_min(1e-3))[:, None]
-        down = (rows[..., 2:, :] - rows[..., :-2, :]) / 3
-        across = (columns[..., 2:] - columns[..., :-2]) / 3
-        values, present = torch.cat([phases, down[:, :, None], across[:, :, None]], 2)
-        x = values.addcmul(present, local_mean, value=-1).flatten(1, 2)
-        return self.conv(x.to(self.conv.weight.dtype, memory_format=torch.channels_last))
+        return self.conv(as_input(differences(phases)[0].flatten(1, 2), self.conv))
 
 
 class DenseBlock(nn.Module):
@@ -91,34 +90,22 @@ class DenseBlock(nn.Module):
         self.units = nn.Sequential(*(GatedUnit(sizes.width) for _ in range(sizes.units)))
         self.conv = conv(sizes.width, trunk * scale**2, 3 if scale == 1 else 1)
 
-    def forward(self, x: Tensor, skip: Tensor) -> Tensor:
+    def forward(self, x: Tensor, skip: Tensor, fast: int = 0) -> Tensor:
+        """The first `fast` images of the batch go around the gated units."""
         maps: Maps = self.down(x)
         for bottleneck in self.bottlenecks:
             x = joined(maps)
             maps = [x, bottleneck(x)]
-        x = self.units(self.transition(maps))
+        x = self.transition(maps)
+        x = torch.cat([x[:fast], self.units(x[fast:])]) if fast and self.units else self.units(x)
         if self.scale == 1:
             return self.conv(x, skip)
         return unfold(self.conv(x), self.scale).add_(skip)
 
 
-def to_cells(image: Tensor, scale: int) -> Tensor:
-    """Each cell holds one pixel of each phase: (n, phase, channel, y, x)."""
-    cells = image.unflatten(3, (-1, scale)).unflatten(2, (-1, scale))
-    return cells.permute(0, 3, 5, 1, 2, 4).contiguous().flatten(1, 2)
-
-
-def to_phases(cells: Tensor) -> Tensor:
-    """Cells of values, and of whether each pixel is present."""
-    return torch.stack([cells, cells * 0 + 1]).nan_to_num_(0)
-
-
-def from_cells(cells: Tensor) -> Tensor:
-    scale = math.isqrt(cells.shape[1])
-    return cells.unflatten(1, (scale, scale)).permute(0, 3, 4, 1, 5, 2).flatten(4).flatten(2, 3)
-
-
 class FusionNetwork(Network):
+    """Dense blocks that each add to the shallow features, blended with those by attention."""
+
     architecture = "fusion"
 
     def __init__(self, sizes: FusionSizes) -> None:
@@ -133,35 +120,30 @@ class FusionNetwork(Network):
         self.head = conv(sizes.width, sizes.channels * sizes.scale**2, 3)
         self.head.weight.data *= 0.1
 
-    @property
-    def grid(self) -> int:
-        own = self.sizes.scale * math.lcm(*(block.scale for block in self.sizes.blocks))
-        return own if self.sizes.equivariant else math.lcm(own, detail.GRID)
+    def _footprint(self, reach: int, grid: int = 1) -> Footprint:
+        """For what reaches `reach` cells beyond the trunk, and needs a `grid` of its own."""
+        blocks, scale = self.sizes.blocks, self.sizes.scale
+        grid = math.lcm(grid, scale * math.lcm(*(block.scale for block in blocks)))
+        # The stem, the next convolution and the head; the attention; each block's convolutions.
+        reach += 4 + CAFFM.SIZE // 2 + sum(b.scale * (b.layers + 2 * b.units) + 1 for b in blocks)
+        return Footprint(grid, math.ceil(reach * scale / grid) * grid)
 
     @property
-    def reach(self) -> int:
-        """In cells."""
-        reach = 4 + CAFFM.SIZE // 2
-        reach += CONSERVING_RADIUS if self.sizes.equivariant else detail.REACH
-        return reach + sum(b.scale * (b.layers + 2 * b.units) + 1 for b in self.sizes.blocks)
+    def spec(self) -> Spec:
+        if self.sizes.equivariant:
+            return Spec(self.sizes.channels, Needs.NOTHING, self._footprint(CONSERVING_RADIUS))
+        footprint = self._footprint(detail.REACH, detail.GRID)
+        return Spec(self.sizes.channels, Needs.EVEN_NOISE, footprint)
 
-    @property
-    def halo(self) -> int:
-        return math.ceil(self.reach * self.sizes.scale / self.grid) * self.grid
-
-    def ends(self) -> list[nn.Module]:
+    def adam_layers(self) -> list[nn.Module]:
         return [self.stem, self.head, self.attention]
 
-    def junctions(self) -> list[nn.Module]:
-        """The layers whose results pass from one part of the trunk to the next."""
-        return [self.shallow, *list(self.blocks)[:-1], self.merge]
-
-    def trunk(self, x: Tensor, extra: Tensor | None = None) -> Tensor:
+    def trunk(self, x: Tensor, extra: Tensor | None = None, fast: int = 0) -> Tensor:
         """From the first layer's maps to the noise, with one channel for each pixel of a cell."""
         x = shallow = self.shallow(x, extra)
         outputs = []
         for block in self.blocks:
-            x = block(x, shallow)
+            x = block(x, shallow, fast)
             outputs.append(x)
         x, outputs = self.merge(outputs), []  # Frees them.
         x = self.attention(shallow, x)
@@ -170,8 +152,7 @@ class FusionNetwork(Network):
     def forward(self, image: Tensor) -> Tensor:
         if not self.sizes.equivariant:
             x, factor = detail.split_detail(image)
-            x = x.to(self.head.weight.dtype, memory_format=torch.channels_last)
-            return self.trunk(self.stem(x)) * factor
-        phases = to_phases(to_cells(image, self.sizes.scale))
+            return self.trunk(self.stem(as_input(x, self.head))) * factor
+        phases = with_presence(to_cells(image, self.sizes.scale))
         noise = self.trunk(self.stem(phases)).view(phases.shape[1:])
         return from_cells(conserve(noise * phases[1], phases[1], CONSERVING_RADIUS))

@@ -48,6 +48,11 @@ class Conv(nn.Module):
         return x if skip is None else x.add_(skip)
 
 
+def as_input(x: Tensor, layer: nn.Module) -> Tensor:
+    """Float32 maps, in the precision and the memory layout that a convolution runs in."""
+    return x.to(next(layer.parameters()).dtype, memory_format=torch.channels_last)
+
+
 class BatchNorm(nn.BatchNorm2d):
     def forward(self, x: Tensor) -> Tensor:
         # MPS gets the gradient wrong for channels-last memory: pytorch/pytorch#175189.
@@ -91,6 +96,23 @@ class GatedUnit(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.second(self.first(x).mul_(self.gate(self.norm(x)).sigmoid_()), x)
+
+
+class Level(nn.Module):
+    """Looks at a wider field, at half the resolution, and adds what it finds to its input."""
+
+    def __init__(self, outer: int, width: int, inner: nn.Module) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            Conv(outer, width, 2, stride=2, relu=True, bias=True),
+            Conv(width, width, 3, relu=True, bias=True),
+            inner,
+            Conv(width, 4 * outer, 1, bias=True),
+        )
+        self.mix = Conv(outer, outer, 1, bias=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.mix(x, unfold(self.layers(x), 2)).relu_()
 
 
 def unfold(x: Tensor, factor: int) -> Tensor:

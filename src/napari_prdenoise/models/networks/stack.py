@@ -1,21 +1,14 @@
-"""The fusion network for stacks: a gate averages in the planes that agree, pixel by pixel."""
+"""The blind network for five planes, which model files of format versions 2 and 3 can hold."""
 
-import math
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from napari_prdenoise.models.networks.fusion import (
-    CONSERVING_RADIUS,
-    FusionNetwork,
-    FusionSizes,
-    from_cells,
-    to_cells,
-    to_phases,
-)
-from napari_prdenoise.models.networks.layers import Conv, conserve, unfold
+from napari_prdenoise.models.networks.cells import box_mean, from_cells, to_cells, with_presence
+from napari_prdenoise.models.networks.fusion import CONSERVING_RADIUS, FusionNetwork, FusionSizes
+from napari_prdenoise.models.networks.layers import Conv, Level, as_input, conserve
+from napari_prdenoise.models.spec import Needs, Neighbourhood, Spec
 
 # The planes that follow the centre in a batch, by their distance from it.
 OFFSETS = (-1, 1, -2, 2)
@@ -34,23 +27,6 @@ class StackSizes(FusionSizes):
     gate_middle: int = 48
     gate_coarse: int = 64
     averaging_radius: int = CONSERVING_RADIUS
-
-
-class Level(nn.Module):
-    """Looks at a wider field, at half the resolution, and adds what it finds to its input."""
-
-    def __init__(self, outer: int, width: int, inner: nn.Module) -> None:
-        super().__init__()
-        self.layers = nn.Sequential(
-            Conv(outer, width, 2, stride=2, relu=True, bias=True),
-            Conv(width, width, 3, relu=True, bias=True),
-            inner,
-            Conv(width, 4 * outer, 1, bias=True),
-        )
-        self.mix = Conv(outer, outer, 1, bias=True)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.mix(x, unfold(self.layers(x), 2)).relu_()
 
 
 class Gate(nn.Module):
@@ -77,18 +53,10 @@ class Gate(nn.Module):
         return (1.2 * x.sigmoid() - 0.02).clamp_min(0).unflatten(1, (2, -1))
 
 
-def _box_mean(x: Tensor) -> Tensor:
-    """Over 3 x 3 cells, repeating those at the border."""
-    x = F.pad(x.flatten(1, -3), (1, 1, 1, 1), mode="replicate").unflatten(1, x.shape[1:-2])
-    x = x[..., :-2] + x[..., 1:-1] + x[..., 2:]
-    return (x[..., :-2, :] + x[..., 1:-1, :] + x[..., 2:, :]) / 9
-
-
 class StackNetwork(FusionNetwork):
     """Takes each plane followed by any neighbours, and predicts that plane's noise."""
 
     architecture = "fusion-stack"
-    neighbours = len(OFFSETS)
 
     def __init__(self, sizes: StackSizes) -> None:
         super().__init__(sizes)
@@ -97,27 +65,25 @@ class StackNetwork(FusionNetwork):
         self.report.weight.data *= 0.05
 
     @property
-    def grid(self) -> int:
-        return math.lcm(super().grid, self.sizes.scale * Gate.GRID)
+    def spec(self) -> Spec:
+        footprint = self._footprint(CONSERVING_RADIUS + Gate.REACH, self.sizes.scale * Gate.GRID)
+        blocks = tuple(range(offset, offset + 1) for offset in OFFSETS)
+        return Spec(1, Needs.NOTHING, footprint, Neighbourhood(blocks, footprint, wraps=True))
 
-    @property
-    def reach(self) -> int:
-        return super().reach + Gate.REACH
-
-    def ends(self) -> list[nn.Module]:
-        return [*super().ends(), self.gate.last, self.report]
+    def adam_layers(self) -> list[nn.Module]:
+        return [*super().adam_layers(), self.gate.last, self.report]
 
     def _as_maps(self, cells: Tensor) -> Tensor:
-        return cells.flatten(1, 2).to(self.report.weight.dtype, memory_format=torch.channels_last)
+        return as_input(cells.flatten(1, 2), self.report)
 
     def _shift(self, around: Tensor, centre: Tensor) -> Tensor:
         """What averaging with the neighbours adds to each pixel of the centre's cells."""
-        detail = (centre - _box_mean(centre.mean(1, keepdim=True))).nan_to_num_(0)
-        grain = _box_mean(_box_mean(detail.abs().mean(1, keepdim=True))) + 1e-20
+        detail = (centre - box_mean(centre.mean(1, keepdim=True))).nan_to_num_(0)
+        grain = box_mean(box_mean(detail.abs().mean(1, keepdim=True))) + 1e-20
         steps = to_cells(around, self.sizes.scale).sub_(centre).div_(grain)
         means = steps.clamp_(-LARGEST, LARGEST).mean(1, keepdim=True)
         usable = (means * 0 + 1).nan_to_num_(0)
-        steps, coarse = steps.nan_to_num_(0), _box_mean(means.nan_to_num_(0))
+        steps, coarse = steps.nan_to_num_(0), box_mean(means.nan_to_num_(0))
 
         weights = self.gate(self._as_maps(torch.cat([detail / grain, steps], 2))) * usable
         weights = weights * (grain / (1 + weights.sum(2, keepdim=True)))
@@ -130,7 +96,7 @@ class StackNetwork(FusionNetwork):
     def forward(self, image: Tensor) -> Tensor:
         centre, around = to_cells(image[:, :1], self.sizes.scale), image[:, 1:]
         shift = self._shift(around, centre) if around.numel() else torch.zeros_like(centre)
-        phases = to_phases(centre + shift)
+        phases = with_presence(centre + shift)
         noise = self.trunk(self.stem(phases), self.report(self._as_maps(shift))).view(shift.shape)
         noise = conserve(noise * phases[1], phases[1], CONSERVING_RADIUS)
         return from_cells(

@@ -11,11 +11,15 @@ import numpy as np
 
 from napari_prdenoise.arrays import ImagePair
 from napari_prdenoise.inference.backends.devices import TURN, Device, choose_device
-from napari_prdenoise.inference.treatment import Treatment
+from napari_prdenoise.inference.noise.metering import measure_planes, meter_for
+from napari_prdenoise.inference.series.neighbours import BlockMeans
+from napari_prdenoise.inference.tiles import replace_spikes
+from napari_prdenoise.inference.treatment import find_noise
 from napari_prdenoise.jobs import Job, holding
 from napari_prdenoise.models.model import TUNING, Model, Variant, load_model
 from napari_prdenoise.settings import Settings
-from napari_prdenoise.training.finetune.crops import crop_batches, hold_out
+from napari_prdenoise.training.finetune.examples import examples
+from napari_prdenoise.training.finetune.holdout import hold_out
 from napari_prdenoise.training.finetune.patches import Patch
 from napari_prdenoise.training.finetune.results import TuningProgress, TuningResult
 from napari_prdenoise.training.finetune.selection import select_patches
@@ -54,15 +58,22 @@ class HeldOutScores:
         return "\n".join([scores, *verdict, *self.notes])
 
 
+def _denoised(strip: Patch, variant: Variant, device: Device) -> np.ndarray:
+    """As `denoise` would: the noise is measured, by the variant's own meter if it has one."""
+    noise = measure_planes(strip.noisy[None], meter_for(variant))
+    x, around = noise.to_units(strip.noisy[None]), None
+    if len(strip.counts):
+        around = BlockMeans(noise.to_units(strip.neighbours)[None], strip.counts[None])
+    replace_spikes(x, noise, around)
+    x = x - find_noise(variant, device, x, noise, around)
+    return x[0] * noise.unit[0, :, None, None] + noise.centre[0, :, None, None]
+
+
 def _psnr(strips: list[Patch], variant: Variant | None, device: Device) -> float:
-    """The mean over strips. Each was cut from a patch whose noisy half spans 1."""
-    scores = []
-    for strip in strips:
-        treatment = variant and Treatment(variant, strip.stabiliser)
-        noise = treatment.noise(strip.inputs[None], device)[0] if treatment else 0
-        error = np.nanmean(np.square(strip.noisy - noise - strip.clean))
-        scores.append(-10 * math.log10(max(error, 1e-12)))
-    return float(np.mean(scores))
+    """The mean over strips. Each was cut from a patch whose noisy half spans about 1."""
+    results = (_denoised(strip, variant, device) if variant else strip.noisy for strip in strips)
+    errors = [np.nanmean(np.square(x - s.clean)) for x, s in zip(results, strips, strict=True)]
+    return float(-10 * np.log10(np.maximum(errors, 1e-12)).mean())
 
 
 def tune(
@@ -94,14 +105,14 @@ def _tune(
 ) -> Job[TuningResult]:
     started = perf_counter()
     count = int(np.clip(PATCHES_PER_SECOND * seconds, FEWEST_PATCHES, MOST_PATCHES))
-    base, patches, notes = yield from select_patches(pairs, model, context, count, target)
+    base, patches, notes = yield from select_patches(pairs, model, context, count)
     training, strips = hold_out(patches)
     base_psnr = _psnr(strips, base, target)
     best, tuned_psnr = base, -math.inf
 
     network = copy.deepcopy(base.network).to(target.where)
-    optimiser = Optimiser(network, target.precision)
-    batches = crop_batches(training, BATCH_PIXELS[target.where.type], target.where)
+    objective, batches = examples(base, training, BATCH_PIXELS[target.where.type], target.where)
+    optimiser = Optimiser(network, target.precision, objective)
     begun = perf_counter()
     clock = Clock(max(seconds - (begun - started), seconds / 2), WARM_UP_STEPS)
     yield TuningProgress(0, 1, psnr=base_psnr)

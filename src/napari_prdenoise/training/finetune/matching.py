@@ -7,8 +7,9 @@ import numpy as np
 
 from napari_prdenoise.arrays import ImagePair, Region, regions
 from napari_prdenoise.arrays.axes import channel_axis
-from napari_prdenoise.arrays.invalid import find_invalid
-from napari_prdenoise.inference.series import neighbours
+from napari_prdenoise.arrays.pieces import Pieces
+from napari_prdenoise.inference.noise.metering import to_own_units
+from napari_prdenoise.inference.series.neighbours import Series, block_means
 from napari_prdenoise.jobs import Job, Progress
 from napari_prdenoise.training.finetune import registration
 from napari_prdenoise.training.finetune.patches import Patch, evenly_spaced
@@ -46,23 +47,20 @@ def _mask(pair: ImagePair, region: Region) -> np.ndarray:
     return pair.mask[inner[pair.axes.index("Y")], inner[pair.axes.index("X")]]
 
 
-def _read(pair: ImagePair, region: Region, context: int | None) -> tuple[Patch, np.ndarray]:
+def _read(pair: ImagePair, region: Region, series: Series | None) -> tuple[Patch, np.ndarray]:
     """A patch whose halves each span about 1, and what they were divided by."""
-    halves: list[np.ndarray] = []
-    spans = []
-    for image, axis in ((pair.first, context), (pair.second, None)):
-        planes = image.read_planes(region)
-        # The network never sees a noisy image's flat patches, but a reference's are good targets.
-        planes[find_invalid(planes, flat_patches=not halves)] = np.nan
-        stack = planes[None]
-        if axis is not None:
-            own = np.array(planes, ndmin=len(pair.axes.replace("S", "")) + 1)
-            stack = neighbours.gather(own, image, region, axis)
-            stack = stack.reshape(stack.shape[-4:]).swapaxes(0, 1)
-        stack -= np.fmin.reduce(planes, axis=None)
-        spans.append(np.nan_to_num(np.fmax.reduce(stack[0], axis=None)) or 1)
-        halves.append((stack / spans[-1]).astype(np.float32))
-    return Patch(halves[0][0], halves[1][0], halves[0][1:]), np.array(spans)
+    noisy, clean = (image.read_planes(region)[None] for image in (pair.first, pair.second))
+    units, noisy = to_own_units(noisy)
+    # The network never sees a noisy image's flat patches, but a reference's are good targets.
+    reference, clean = to_own_units(clean, hide_flat=False)
+    neighbours, counts = np.empty((0, *noisy.shape[1:]), np.float32), np.empty(0, np.float32)
+    if series is not None:
+        span = series.needed(region[series.axis], pair.first.shape[series.axis])
+        wide = regions.grow(region, pair.axes, pair.first.shape, series.margin, 1)
+        held = Pieces.read(pair.first, regions.along(wide, series.axis, span))
+        [neighbours], [counts] = block_means(held, pair.axes, region, series, units)
+    spans = np.array([units.unit[0, 0] or 1, reference.unit[0, 0] or 1])
+    return Patch(noisy[0], clean[0], neighbours, counts), spans
 
 
 def _shares_noise(patch: Patch) -> bool:
@@ -78,7 +76,7 @@ def _shares_noise(patch: Patch) -> bool:
       17.
     """
     own = registration.band_pass(patch.noisy - patch.clean, 0, 1)
-    for plane in patch.neighbours[np.isfinite(patch.neighbours).any((1, 2, 3))]:
+    for plane in patch.neighbours[patch.counts == 1]:
         other = registration.band_pass(plane - patch.clean, 0, 1)
         if other.var() < 0.7 * own.var() or np.mean(own * other) < -0.06 * own.var():
             return True
@@ -134,11 +132,11 @@ def _describe(name: str, shift: np.ndarray, gain: float) -> str:
 
 
 def match_pair(
-    pair: ImagePair, name: str, count: int, context: int | None = None
+    pair: ImagePair, name: str, count: int, series: Series | None = None
 ) -> Job[tuple[list[Patch], str]]:
     """Up to `count` matched patches, and a sentence on what was done to the reference.
 
-    Each patch holds planes (samples, Y, X), and any neighbours along the axis `context`. Its
+    Each patch holds planes (samples, Y, X), and any neighbours in the `series`. Its
     reference becomes
 
         clean = gain * translate(reference, shift) + offset
@@ -164,7 +162,7 @@ def match_pair(
         )
     places, patches, spans, shifts = _regions(pair, count), [], [], []
     for i, place in enumerate(places):
-        patch, span = _read(pair, place, context)
+        patch, span = _read(pair, place, series)
         patches.append(patch)
         spans.append(span)
         shifts.append(registration.find_shift(patch.noisy, patch.clean))
@@ -205,7 +203,7 @@ def match_pair(
     _check_noise(matched, name)
     _check_geometry(matched, name)
     note = _describe(name, usual, float(np.median(gains)))
-    if context is not None and np.mean(list(map(_shares_noise, evenly_spaced(matched, 5)))) > 0.3:
-        matched = [replace(patch, neighbours=patch.neighbours[:0]) for patch in matched]
+    if series is not None and np.mean(list(map(_shares_noise, evenly_spaced(matched, 5)))) > 0.3:
+        matched = [patch.alone() for patch in matched]
         note += " It holds the neighbouring planes' own noise, so they were not used."
     return matched, note

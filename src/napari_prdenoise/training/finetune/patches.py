@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_prdenoise.inference.noise.anscombe import Stabiliser
 from napari_prdenoise.jobs import T
 
 
@@ -13,26 +12,23 @@ from napari_prdenoise.jobs import T
 class Patch:
     """Float32 planes of shape (samples, Y, X), in which NaN is a pixel to leave out.
 
-    `neighbours` holds the noisy planes' neighbours in a stack, as (neighbours, samples, Y, X).
+    `neighbours` holds the means of the noisy planes' neighbours in a stack, as (block, samples, Y,
+    X), and `counts` says how many planes are in each.
     """
 
     noisy: np.ndarray
     clean: np.ndarray
     neighbours: np.ndarray
-    stabiliser: Stabiliser | None = None
+    counts: np.ndarray
 
     def __getitem__(self, window: tuple[slice, ...]) -> "Patch":
-        noisy, clean, neighbours = (
-            self.noisy[window],
-            self.clean[window],
-            self.neighbours[:, *window],
+        return Patch(
+            self.noisy[window], self.clean[window], self.neighbours[:, *window], self.counts
         )
-        return replace(self, noisy=noisy, clean=clean, neighbours=neighbours)
 
-    @property
-    def inputs(self) -> np.ndarray:
-        """What a network is given."""
-        return np.concatenate([self.noisy, *self.neighbours])
+    def alone(self) -> "Patch":
+        """Without its neighbours."""
+        return replace(self, neighbours=self.neighbours[:0], counts=self.counts[:0])
 
 
 def evenly_spaced(items: Sequence[T], count: int) -> list[T]:

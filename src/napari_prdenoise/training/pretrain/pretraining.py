@@ -1,7 +1,6 @@
 """Train a recipe on synthetic noise, resuming from a checkpoint if there is one."""
 
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +14,8 @@ from napari_prdenoise.models.networks.architectures import build
 from napari_prdenoise.models.networks.base import Network
 from napari_prdenoise.training import losses
 from napari_prdenoise.training.loop import Clock, fit
-from napari_prdenoise.training.optimiser import Optimiser
-from napari_prdenoise.training.pretrain.evening import evened
+from napari_prdenoise.training.optimiser import Batch, GraphOptimiser, Optimiser
 from napari_prdenoise.training.pretrain.recipes import RECIPES, Stage
-from napari_prdenoise.training.pretrain.synthesis.planes import Pair, batches
 from napari_prdenoise.training.pretrain.synthesis.scenes import Scenes, load_scenes
 from napari_prdenoise.training.pretrain.validation import accuracy, psnr, validation_sets
 from napari_prdenoise.training.pretrain.warm_start import warm_start
@@ -29,8 +26,12 @@ LARGE_CROPS_FROM = 0.7
 BATCH_PIXELS = {"cpu": 75_000, "cuda": 600_000, "mps": 150_000}
 
 
-def _to(pair: Pair, device: Device) -> Pair:
-    return pair[0].to(device.where), pair[1].to(device.where)
+# A GPU makes many times the mixture at once, in about the time that it takes to make it once.
+POOL_COPIES = {"cpu": 1, "cuda": 10, "mps": 1}
+
+
+def _to(batch: Batch, device: Device) -> Batch:
+    return tuple(x.to(device.where) for x in batch)
 
 
 @dataclass
@@ -41,7 +42,7 @@ class _Run:
     network: Network
     device: Device
     scenes: Scenes
-    sets: dict[str, Pair]
+    sets: dict[str, Batch]
     checkpoint: Path
     earlier: dict[str, Any]
     finished: list[dict[str, Any]] = field(default_factory=list)
@@ -67,22 +68,26 @@ class _Run:
         self.earlier, self.finished, self.resumed = state["earlier"], state["finished"], state
 
     def train(self, stage: Stage, seconds: float) -> Job[None]:
-        recipe = RECIPES[self.name]
-        optimiser = Optimiser(self.network, self.device.precision, stage.objective)
+        kind = self.device.where.type
+        make = GraphOptimiser if kind == "cuda" else Optimiser
+        optimiser = make(self.network, self.device.precision, stage.loss)
         clock = Clock(seconds, WARM_UP_STEPS, stage.rate)
         if self.resumed:
             optimiser.load_state_dict(self.resumed["optimiser"])
             clock, self.resumed = Clock(**{**self.resumed["clock"], "budget": seconds}), {}
         torch.manual_seed(1 + clock.steps + len(self.finished) + self.earlier.get("steps", 0))
-        pixels = int(BATCH_PIXELS[self.device.where.type] * recipe.batch)
         small, large = (
-            batches(partial(recipe.pool, self.scenes, size), max(pixels // size**2, 1))
-            for size in recipe.crops
+            [
+                feed.batches(self.scenes, feed.crops[i], BATCH_PIXELS[kind], POOL_COPIES[kind])
+                for feed in stage.feeds
+            ]
+            for i in range(2)
         )
 
-        def next_batch() -> Pair:
+        def next_batch() -> Batch:
             self.network.train(stage.normalising and not self.earlier)
-            return _to(next(small if clock.fraction < LARGE_CROPS_FROM else large), self.device)
+            feeds = small if clock.fraction < LARGE_CROPS_FROM else large
+            return _to(sum(map(next, feeds), ()), self.device)
 
         saved = clock.seconds
         for _ in fit(optimiser, next_batch, clock):
@@ -94,7 +99,7 @@ class _Run:
             yield Progress(clock.fraction, 1, message)
         report = {"stage": stage.name, "seconds": round(clock.seconds, 1), "steps": clock.steps}
         report |= {"megapixels": round(clock.pixels / 1e6, 1), "validation_psnr": self.scores()}
-        if stage.objective is losses.classification:
+        if stage.loss is losses.classification:
             report["accuracy"] = accuracy(self.network, next(iter(self.sets.values())))  # type: ignore[arg-type]
         self.finished.append(report)
 
@@ -123,16 +128,24 @@ def pretrain(
     *,
     seconds: float,
     start: str | None = None,
+    stage: str | None = None,
     device: str = "auto",
     overwrite: bool = False,
 ) -> Job[Model]:
-    """Train for `seconds` in all, counting what the checkpoint beside `output` has had."""
+    """Train for `seconds` in all, counting what the checkpoint beside `output` has had.
+
+    `start` is a model to begin with. `stage` names the only one to run; after a recipe's own
+    result, that is by default its last.
+    """
     if name not in RECIPES:
         raise ValueError(f"There is no recipe called '{name}'. Use one of {', '.join(RECIPES)}.")
     if not seconds > 0:
         raise ValueError("The training time must be more than zero.")
     refuse_existing(output, overwrite)
     recipe, target = RECIPES[name], choose_device(device)
+    stages = {each.name: each for each in recipe.stages}
+    if stage is not None and stage not in stages:
+        raise ValueError(f"'{name}' has no stage '{stage}'. Use one of {', '.join(stages)}.")
     # MPS cannot draw Poisson noise.
     synthesis = torch.device("cpu") if target.where.type == "mps" else target.where
     training, held_out = load_scenes(data, recipe.sizes.channels, synthesis)
@@ -144,15 +157,14 @@ def pretrain(
     if checkpoint.exists():
         run.resume()
 
-    # To go on with a recipe's own result is to go on with its last stage.
-    again = run.earlier.get("recipe") == name
-    done, stages = 0.0, [replace(recipe.stages[-1], share=1)] if again else recipe.stages
-    with evened(network.junctions() if recipe.even else []):  # type: ignore[operator]
-        for index, stage in enumerate(stages):
-            budget = stage.share * seconds
-            if index == len(run.finished):
-                yield from part_of(run.train(stage, budget), done, budget, seconds)
-            done += budget
+    if stage is None and run.earlier.get("recipe") == name:
+        stage = recipe.stages[-1].name
+    done = 0.0
+    for index, each in enumerate([replace(stages[stage], share=1)] if stage else recipe.stages):
+        budget = each.share * seconds
+        if index == len(run.finished):
+            yield from part_of(run.train(each, budget), done, budget, seconds)
+        done += budget
 
     # Rounding to half precision halves the file, and is finer than what the networks compute in.
     for weights in network.cpu().parameters():

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from napari_prdenoise.models.model import load_model
@@ -10,12 +11,14 @@ from napari_prdenoise.models.networks.base import Network
 
 
 def _fitted(old: Tensor, fresh: Tensor) -> Tensor:
-    """A gray network's first and last layers, spread over three colours."""
+    """Spreads a gray network's outer layers over three colours, and adds inputs of no effect."""
     if old.ndim and fresh.shape == (3 * len(old), *old.shape[1:]):
         return torch.cat([old] * 3)
     if old.ndim == 4 and fresh.shape == (len(old), 3 * old.shape[1], *old.shape[2:]):
         # The fresh part lets the network see differences between the colours.
         return torch.cat([old] * 3, 1) / 3 + 0.3 * (fresh - fresh.mean(1, keepdim=True))
+    if old.ndim == 4 and len(old) == len(fresh) and old.shape[1] < fresh.shape[1]:
+        return F.pad(old, (0, 0, 0, 0, 0, fresh.shape[1] - old.shape[1]))
     return old
 
 
@@ -25,7 +28,10 @@ def warm_start(network: Network, start: str) -> dict[str, Any]:
     base = model.variant(network.sizes.channels) or model.variants[0]
     state = network.state_dict()
     try:
-        state |= {k: _fitted(old, state[k]) for k, old in base.network.state_dict().items()}
+        for key, old in base.network.state_dict().items():
+            # A blind network's stem has the same first inputs as one that is told the noise.
+            name = key if key in state else key.replace("stem.conv", "stem")
+            state[name] = _fitted(old, state[name])
         network.load_state_dict(state)
     except (KeyError, RuntimeError) as error:
         raise ValueError(

@@ -5,16 +5,16 @@ from typing import Any
 from magicgui.widgets import RadioButtons
 from napari.layers import Image
 
-from napari_prdenoise.arrays.axes import UNKNOWN, context_axis, stack_axes
+from napari_prdenoise.arrays.axes import UNKNOWN, stack_axes
 from napari_prdenoise.jobs import Job, Progress
-from napari_prdenoise.models.catalogue import architectures
+from napari_prdenoise.models.catalogue import FOR_STACKS, architectures
 from napari_prdenoise.widgets.common import Background, Source
 from napari_prdenoise.widgets.common.controls import Panel, text_label
 
 AUTO, NONE = "auto", "none"
-# Each button's text and value, and the value that "auto" amounts to.
-Offer = tuple[list[tuple[str, Any]], Any]
-NOTHING: Offer = [("Auto", AUTO)], AUTO
+# Each button's text and value.
+Offer = list[tuple[str, Any]]
+NOTHING: Offer = [("Auto", AUTO)]
 
 
 def _offer(sources: list[Source], letters: str | None) -> Job[Offer]:
@@ -24,17 +24,15 @@ def _offer(sources: list[Source], letters: str | None) -> Job[Offer]:
     if not any(stack_axes(*layout) for layout in layouts):
         return NOTHING
     if len(set(layouts)) > 1:
-        return [("Auto", AUTO), ("None", NONE)], AUTO
-    (shape, axes), first = layouts[0], sources[0]
-    choices: list[tuple[str, Any]] = [
-        (f"Axis {i - len(first.labels)}" if axes[i] == UNKNOWN else axes[i], i)
+        return [("Auto", AUTO), ("None", NONE)]
+    shape, axes = layouts[0]
+    choices = [
+        (f"{shape[i]} planes" if axes[i] == UNKNOWN else axes[i], i)
         for i in stack_axes(shape, axes)
     ]
-    auto = context_axis(shape, axes, AUTO)
-    if auto is not None and first.rgb:
-        # Whether it is true colour, which has no stack network, is known only once it is read.
-        return [("Auto", AUTO), *choices, ("None", NONE)], AUTO
-    return [*choices, ("None", NONE)], NONE if auto is None else auto
+    if len({text for text, _ in choices}) < len(choices):
+        choices = [(f"{text} (slider {i})", i) for text, i in choices]
+    return [("Auto", AUTO), *choices, ("None", NONE)]
 
 
 class ContextPicker(Panel):
@@ -44,10 +42,12 @@ class ContextPicker(Panel):
         super().__init__()
         self._layers: list[Any] = []
         self._subject: tuple[Any, ...] = ()
-        self._choices, self._usable = NOTHING[0], False
+        self._choices, self._usable = NOTHING, False
         self._picked: Any = AUTO
         self.buttons = RadioButtons(choices=lambda _: self._choices, orientation="horizontal")
-        self.buttons.tooltip = "Planes along a Z or time axis show the same scene, which helps."
+        self.buttons.tooltip = (
+            "Planes that show the same scene help each other. Auto compares them."
+        )
         self.extend([text_label("Use neighbouring planes along"), self.buttons])
         self.visible = False
         self.job = Background(self.native)
@@ -65,7 +65,7 @@ class ContextPicker(Panel):
         if (shapes := [(layer.unique_id, layer.data.shape) for layer in layers]) != self._layers:
             self._layers, self._picked = shapes, AUTO
         if (subject := (shapes, [x.axis_labels for x in layers], axes, model)) != self._subject:
-            self._subject, self._usable = subject, "fusion-stack" in architectures(model)
+            self._subject, self._usable = subject, bool(FOR_STACKS & architectures(model))
             sources = [Source.of(layer) for layer in layers if self._usable]
             self.job.start(_offer(sources, axes), self._show)
 
@@ -79,8 +79,8 @@ class ContextPicker(Panel):
         self._picked = value
 
     def _show(self, offer: Offer) -> None:
-        self._choices, auto = offer
+        self._choices = offer
         with self.buttons.changed.blocked():
             self.buttons.reset_choices()
-            self.buttons.value = self._picked if self._offered() else auto
+            self.buttons.value = self._picked if self._offered() else AUTO
         self.visible = len(self._choices) > 1

@@ -17,7 +17,7 @@ from napari_prdenoise.jobs import Job, Progress, part_of
 from napari_prdenoise.settings import TUNING_SECONDS, Settings
 from napari_prdenoise.training.finetune.results import TuningResult
 from napari_prdenoise.widgets.common import Source
-from napari_prdenoise.workflows.denoise import Destination, plan_image
+from napari_prdenoise.workflows.denoise import SPIKE_COUNT, Destination, plan_image
 from napari_prdenoise.workflows.finetune import tune_and_keep
 from napari_prdenoise.workflows.save import Output, save
 
@@ -58,16 +58,20 @@ def describe_device(name: str) -> Job[str]:
     return str(choose_device(name))
 
 
-def _denoise_layer(source: Source, plan: "Plan", store: Path | None) -> Job[Sequence[Sliceable]]:
-    from napari_prdenoise.inference.chunks import denoise_chunks
+def _denoise_layer(source: Source, plan: "Plan", store: Path | None) -> Job[LayerResult]:
+    from napari_prdenoise.inference.engine import denoise_chunks
 
     if store is None:
-        result = np.empty(source.data.shape, plan.dtype)
-        yield from denoise_chunks(plan, ImageArray(source.data, plan.axes), result.__setitem__)
-        return pyramid(result, plan.axes) if source.multiscale else [result]
-    yield from save(store, [Output.of(FileImage(source.data, source.header(plan.axes)), plan, {})])
+        result, image = np.empty(source.data.shape, plan.dtype), ImageArray(source.data, plan.axes)
+        spikes = yield from denoise_chunks(plan, image, lambda at, x, _: result.__setitem__(at, x))
+        levels = pyramid(result, plan.axes) if source.multiscale else [result]
+        return LayerResult(levels, plan.record() | {SPIKE_COUNT: spikes})
+    output = Output.of(FileImage(source.data, source.header(plan.axes)), plan, {})
+    yield from save(store, [output])
     order = np.argsort(file_order(plan.axes)).tolist()
-    return [level.transpose(order) for level in read_levels(store)]
+    return LayerResult(
+        [level.transpose(order) for level in read_levels(store)], output.header.provenance
+    )
 
 
 def denoise_layers(
@@ -82,8 +86,8 @@ def denoise_layers(
     for i, (source, plan, store) in enumerate(zip(sources, plans, stores, strict=True)):
         start, job = time.perf_counter(), _denoise_layer(source, plan, store)
         message = f"Denoising {source.name}…"
-        levels = yield from part_of(job, sum(sizes[:i]), sizes[i], sum(sizes), message)
-        record = plan.record() | {
+        levels, record = yield from part_of(job, sum(sizes[:i]), sizes[i], sum(sizes), message)
+        record = record | {
             "source": source.name,
             "source_file": source.path and str(source.path),
             "seconds": round(time.perf_counter() - start, 3),

@@ -19,6 +19,7 @@ from napari_prdenoise.widgets.common.helper_layers import add_helper, discard
 from napari_prdenoise.widgets.common.layers import derive, results_of, shows_through, translation_to
 from napari_prdenoise.widgets.common.view_region import middle, shown_axes, visible_region
 from napari_prdenoise.widgets.denoise.jobs import plan_layer, region_to_read
+from napari_prdenoise.workflows.denoise import describe
 
 if TYPE_CHECKING:
     from napari_prdenoise.inference.plan import Plan
@@ -35,7 +36,8 @@ def _denoise_view(
     from napari_prdenoise.inference.engine import denoise_region
 
     region = region_to_read(source, plan, region, shown)
-    return region, (yield from denoise_region(plan, ImageArray(source.data, plan.axes), region))
+    denoised = yield from denoise_region(plan, ImageArray(source.data, plan.axes), region)
+    return region, denoised.pixels
 
 
 class Preview(QObject):
@@ -52,7 +54,7 @@ class Preview(QObject):
         self._settings = Settings()
         self._plan: Plan | None = None
         self._queue: list[Region] = []
-        self._remark = ""
+        self._remark = self._findings = ""
         self._hidden: list[Image] = []
         self._job = Background(self)
         self._subscriptions = Subscriptions()
@@ -80,7 +82,7 @@ class Preview(QObject):
 
     def _keep_plan(self, plan: "Plan") -> None:
         """A plan can take a measurement of the noise, which is too slow to repeat."""
-        self._plan = plan
+        self._plan, self._findings = plan, describe(plan.record())
         self._next()
 
     def _follow(self, source: Image) -> None:
@@ -157,7 +159,7 @@ class Preview(QObject):
             self.layer.data, self.layer.translate, self.layer.visible = pixels, translate, True
             self.layer.scale, self.layer.rotate = source.scale, source.rotate
             self.layer.affine = source.affine
-        self.noted.emit(self._remark)
+        self.noted.emit(f"{self._findings}\n{self._remark}".strip())
         self._next()
 
     def _failed(self, error: Exception) -> None:

@@ -3,10 +3,9 @@
 from collections.abc import Hashable
 from typing import Any
 
-from magicgui.widgets import CheckBox, ComboBox, FloatSlider, LineEdit, PushButton
+from magicgui.widgets import CheckBox, ComboBox, FloatSlider, FloatSpinBox, LineEdit, PushButton
 from napari.layers import Image
 
-from napari_prdenoise.arrays.axes import UNKNOWN
 from napari_prdenoise.memory import fits_in_memory
 from napari_prdenoise.models.catalogue import architectures, model_names
 from napari_prdenoise.settings import OutputFormat, Settings
@@ -21,7 +20,7 @@ from napari_prdenoise.widgets.denoise.feature_maps import FeatureMaps
 from napari_prdenoise.widgets.denoise.jobs import LayerResult
 from napari_prdenoise.widgets.denoise.preview import Preview
 from napari_prdenoise.widgets.denoise.saving import save_layers
-from napari_prdenoise.workflows.denoise import SAME_DTYPE, Destination, choose_dtype
+from napari_prdenoise.workflows.denoise import SAME_DTYPE, Destination, choose_dtype, describe
 
 SELECTED = "All selected layers"
 AUTO = "auto"
@@ -56,6 +55,12 @@ class DenoiseWidget(Dock):
         self.device = ComboBox(label="Device", choices=[AUTO, "cpu", "cuda", "mps"])
         self.dtype = ComboBox(label="Data type", choices=[AUTO, "float32", SAME_DTYPE])
         self.dtype.tooltip = "auto: float, which keeps low counts exact; 8-bit RGB stays 8-bit."
+        self.noise = FloatSpinBox(label="Noise level", min=0, max=1e12, step=None)
+        self.noise.native.setSpecialValueText("measured")
+        self.noise.native.setDecimals(4)
+        self.noise.tooltip = "The noise's RMS in the image's units, if you know it. 0 measures it."
+        self.spikes = ComboBox(label="Hot pixels", choices=["remove", "keep"])
+        self.spikes.tooltip = "Hot and dead pixels and cosmic rays are replaced, unless kept."
         self.button = PushButton(text="Denoise")
         self.save_button = PushButton(text="Save result…")
         self.save_button.tooltip = (
@@ -67,7 +72,9 @@ class DenoiseWidget(Dock):
         main = controls.form(self.layer, self.model, self.strength)
         self.extend([main, self.neighbours, self.live, self.button, self.progress])
         self.extend([self.save_button, self.features, self.device_label])
-        self._advanced_form = controls.form(self.reference, self.axes, self.device, self.dtype)
+        self._advanced_form = controls.form(
+            self.reference, self.noise, self.spikes, self.axes, self.device, self.dtype
+        )
         self.advanced = controls.folded("Advanced", self._advanced_form)
         self.native.layout().insertWidget(3, self.advanced)
         self.native.layout().addStretch()
@@ -85,7 +92,15 @@ class DenoiseWidget(Dock):
         for subject in (self.layer, self.model, self.axes):
             subject.changed.connect(self._update_options)
         self.axes.changed.connect(lambda: self._note(""))
-        settings = (self.model, self.strength, self.axes, self.device, self.dtype)
+        settings = (
+            self.model,
+            self.strength,
+            self.noise,
+            self.spikes,
+            self.axes,
+            self.device,
+            self.dtype,
+        )
         for widget in (self.live, self.layer, self.neighbours.buttons, *settings):
             widget.changed.connect(self._update_preview)
         events = self._viewer.layers.events
@@ -157,7 +172,10 @@ class DenoiseWidget(Dock):
         dtype = None if self.dtype.value == AUTO else self.dtype.value
         axes = self.axes.value.strip() or None
         model, strength, device = self.model.value, self.strength.value, self.device.value
-        return Settings(model, axes, strength, dtype, device, context=self.neighbours.context)
+        context, noise = self.neighbours.context, self.noise.value or None
+        return Settings(
+            model, axes, strength, dtype, device, None, context, noise, self.spikes.value
+        )
 
     def _layer_choices(self, _: Any = None) -> list[tuple[str, Any]]:
         choices = self._image_choices()
@@ -233,10 +251,16 @@ class DenoiseWidget(Dock):
             result = derive(source, levels, name=f"{source.name} denoised{by}", metadata=metadata)
             add_result(self._viewer, result, source)
         seconds = sum(record["seconds"] for _, record in outcome)
-        how = f"{record['variant']} network, axes {record['axes']}"
-        if record["context"] not in (None, UNKNOWN):
-            how += f", neighbours along {record['context']}"
-        self._note(f"Done in {seconds:.2f} s ({how}).")
+        findings = [describe(record) for _, record in outcome]
+        if len(outcome) > 1:
+            findings = [
+                f"{r['source']}: {text}" for (_, r), text in zip(outcome, findings, strict=True)
+            ]
+        self._note(
+            "\n".join(
+                [f"Done in {seconds:.2f} s, with the {record['variant']} network.", *findings]
+            )
+        )
 
     def _note(self, text: str) -> None:
         self.progress.status.value = text

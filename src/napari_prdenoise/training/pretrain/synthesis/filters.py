@@ -41,10 +41,16 @@ def blur(x: Tensor, sigma: Tensor | float) -> Tensor:
     return filtered(x, gaussian_response(x, sigma))
 
 
-def random_response(x: Tensor) -> Tensor:
-    """A smooth, often anisotropic frequency response of unit power."""
+def smooth_field(like: Tensor, side: int, channels: int = 1) -> Tensor:
+    """Values of about unit size, interpolated from `side` x `side` random ones."""
+    coarse = torch.randn(len(like), channels, side, side, device=like.device)
+    return F.interpolate(coarse, like.shape[-2:], mode="bicubic")
+
+
+def random_response(x: Tensor, widest: float = 0.78) -> Tensor:
+    """A smooth, often anisotropic frequency response of unit power, up to a blur of `widest`."""
     fy, fx = frequencies(x)
-    wide = uniform(x, 0.25, 1.15)
+    wide = uniform(x, 0.25, widest)
     narrow = wide * torch.where(chance(x, 0.55), 1, uniform(x, 0, 1))
     angle = torch.where(chance(x, 0.7), chance(x, 0.5) * math.pi / 2, uniform(x, 0, math.pi))
     along = (fx * angle.cos() + fy * angle.sin()) * wide
@@ -73,7 +79,13 @@ def demosaic(raw: Tensor) -> Tensor:
     # Better cameras add the detail of the colour that was measured to the other two.
     measured = (raw * sites).sum(1, keepdim=True)
     detail = filtered(measured, 1 - (fy.mul(2).cos() + fx.mul(2).cos()) / 2)
-    return plain + ~sites * detail * chance(raw, 0.5) * uniform(raw, 0.2, 0.7)
+    better = plain + ~sites * detail * chance(raw, 0.5) * uniform(raw, 0.2, 0.7)
+    # The simplest take each colour from the 2 x 2 pixels at hand.
+    nearest = raw * sites
+    nearest = nearest + nearest.roll(1, 2)
+    nearest = nearest + nearest.roll(1, 3)
+    nearest[:, 1] /= 2
+    return torch.where(chance(raw, 0.12), nearest, better)
 
 
 def enlarge(x: Tensor, factor: float, size: tuple[int, ...]) -> Tensor:

@@ -1,22 +1,26 @@
-"""Noisy and clean training pairs, made on the training device."""
+"""Pools of noisy and clean planes, made on the training device."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from napari_prdenoise.training.pretrain.synthesis import structures
+from napari_prdenoise.models.networks.non_blind.noise_model import NoiseModel
+from napari_prdenoise.training.optimiser import Batch
+from napari_prdenoise.training.pretrain.synthesis import flaws, structures
 from napari_prdenoise.training.pretrain.synthesis.sampling import (
     chance,
     log_uniform,
+    normal,
     rms,
     scalar,
     uniform,
 )
 from napari_prdenoise.training.pretrain.synthesis.scenes import Scenes
 
-Pair = tuple[Tensor, Tensor]
+# Noise under this share of a scene's variation cannot be measured, so none counts as this much.
+FAINTEST = 0.002
 
 
 @dataclass(frozen=True)
@@ -29,67 +33,98 @@ class Ingredient:
     structured: float = 0.0
 
 
-def _add_structures(noisy: Tensor, clean: Tensor) -> Pair:
-    level = rms(noisy - clean).clamp_min(0.004)
-    extra = structures.some(clean)
+def orient(x: Tensor) -> Tensor:
+    """Shuffle crops, and give them the eight orientations in turn."""
+    parts = x[torch.randperm(len(x))].tensor_split(8)
+    x = torch.cat([(p.mT if i > 3 else p).rot90(i, (-2, -1)) for i, p in enumerate(parts)])
+    return x[torch.randperm(len(x))]
+
+
+def fine_structures(clean: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
+    """Faint spots and lines for crops whose noise has the RMS `level`, and their own shot noise."""
+    extra, level = structures.some(clean), level.clamp_min(0.004)
     if clean.shape[1] > 1:
         extra *= torch.where(chance(clean, 0.4), 1, chance(clean, 0.5, clean.shape[1]))
     shot = extra.clamp_min(0).sqrt() * chance(clean, 0.4) * uniform(clean, 0, 0.6)
-    return noisy + level * (extra + shot * torch.randn_like(clean)), clean + level * extra
+    return level * extra, level * shot * torch.randn_like(clean)
 
 
-def digitise(noisy: Tensor, clean: Tensor) -> Pair:
-    """Round, saturate and pad some of the crops, as acquisition and registration do.
-
-    Inference hides flat patches and bad pixels from the network as NaN, and so does this.
-    """
-    level = rms(noisy - clean)
-    step = level * log_uniform(clean, 0.2, 1.5)
-    noisy = torch.where(chance(clean, 0.15) & (level > 1e-3), (noisy / step).round() * step, noisy)
-
-    top = clean.amax((1, 2, 3), keepdim=True)
-    mean = clean.mean((1, 2, 3), keepdim=True)
-    ceiling = torch.lerp(mean, top, uniform(clean, 0.4, 1))
-    ceiling = torch.where(chance(clean, 0.08) & (ceiling - mean > 2 * level), ceiling, torch.inf)
-    hidden = clean > ceiling + 2 * level
-    noisy, clean = noisy.minimum(ceiling), clean.minimum(ceiling)
-
-    index = torch.linspace(0, 1, clean.shape[-1], device=clean.device)
-    tilt = chance(clean, 0.5) * uniform(clean, -0.5, 0.5)
-    edge = uniform(clean, 0, 0.7) ** 2
-    hidden |= chance(clean, 0.08) & (index + tilt * index[:, None] < edge)
-    hidden |= chance(clean, 0.04) & (torch.rand_like(clean) < log_uniform(clean, 0.001, 0.1))
-    return noisy.masked_fill(hidden, torch.nan), clean
-
-
-def orient(x: Tensor) -> Tensor:
-    """Give crops the eight orientations in turn."""
-    parts = x[torch.randperm(len(x))].tensor_split(8)
-    return torch.cat([(p.mT if i > 3 else p).rot90(i, (2, 3)) for i, p in enumerate(parts)])
-
-
-def synthesise(scenes: Scenes, mixture: Sequence[Ingredient], size: int) -> Pair:
-    """One shuffled pool of pairs."""
+def _mixed(scenes: Scenes, mixture: Sequence[Ingredient], size: int) -> tuple[Tensor, Tensor]:
     pairs = []
     for part in mixture:
         clean = orient(part.scene(scenes, part.count, size))
-        if scenes.channels == 3 and scalar(0, 1) < 0.3:
-            clean = clean.flip(1)
-        noisy = clean + part.noise(clean)
+        if scenes.channels == 3:
+            clean = torch.where(chance(clean, 0.3), clean.flip(1), clean)
+        noise = part.noise(clean)
         if n := int(part.count * part.structured + scalar(0, 1)):
-            noisy[:n], clean[:n] = _add_structures(noisy[:n], clean[:n])
-        pairs.append(torch.cat(digitise(noisy, clean), 1))
-    pool = orient(torch.cat(pairs))
-    noisy, clean = pool[torch.randperm(len(pool))].chunk(2, 1)
+            extra, shot = fine_structures(clean[:n], rms(noise[:n]))
+            clean[:n] += extra
+            noise[:n] += shot
+        pairs.append(torch.cat([clean + noise, clean], 1))
+    noisy, clean = orient(torch.cat(pairs)).chunk(2, 1)
     return noisy, clean
 
 
-def batches(pool: Callable[[], Pair], count: int) -> Iterator[Pair]:
-    """Endless batches, cut from pools because synthesis is much faster in bulk."""
-    while True:
-        pools = [pool()]
-        while len(pools) * len(pools[0][0]) < count:
-            pools.append(pool())
-        noisy, clean = (torch.cat(half) for half in zip(*pools, strict=True))
-        for start in range(0, len(noisy) - count + 1, count):
-            yield noisy[start : start + count], clean[start : start + count]
+def _flawed(scenes: Scenes, mixture: Sequence[Ingredient], size: int) -> Batch:
+    """Noisy crops, clean ones, and the noise as it would be if it were everywhere at its worst."""
+    noisy, clean = _mixed(scenes, mixture, size)
+    factor, n = flaws.unevenness(noisy), len(noisy) // 25
+    noisy = torch.where(factor < 1, clean.lerp(noisy, factor), noisy)
+    noisy[:n], clean[:n] = flaws.annotate(noisy[:n], clean[:n], scenes)
+    noisy, clean = flaws.digitise(noisy, clean)
+    return noisy, clean, (noisy - clean) / factor
+
+
+def true_model(noisy: Tensor, clean: Tensor, noise: Tensor) -> NoiseModel:
+    """What a perfect meter would read."""
+    spread = rms(clean - clean.mean((2, 3), keepdim=True)).clamp_min(1e-3)
+    floor = torch.where(rms(noise.nan_to_num()) < 1e-6, FAINTEST * spread, 1e-6)
+    return NoiseModel.fit(noisy, clean, noise + floor * torch.randn_like(noise))
+
+
+def misread(noise: NoiseModel) -> NoiseModel:
+    """The model with a meter's errors: mostly small, at times far too high, never far too low.
+
+    So a network may remove less than it is told, but has no reason to remove much more.
+    """
+    like, (knots, variances, traits) = noise.knots, noise
+    doubt = log_uniform(like, 0.02, 0.25)[..., 0]
+    tilt = torch.linspace(-1, 1, knots.shape[2], device=like.device) * normal(like)[..., 0]
+    error = doubt * (normal(like)[..., 0] + 0.7 * tilt + 0.4 * torch.randn_like(knots))
+    error = error.clamp_min(-0.45) + (chance(like, 0.08) * uniform(like, 0, 1.15) ** 2)[..., 0]
+    # The quiet parts of a developed or filtered image can hide a good part of its noise.
+    hidden = (traits[:, :1, 2:3] < -0.7) * (chance(like, 0.4) * uniform(like, 0, 0.5))[..., 0]
+    error = error - hidden
+    level = variances[..., 2:-2].mean(2, keepdim=True)
+    variances = torch.where(chance(like, 0.05)[..., 0], variances.maximum(level), variances)
+    spread = (knots[..., -2:-1] - knots[..., 1:2]).mean(1, keepdim=True)
+    false = (chance(like, 0.15) * log_uniform(like, 0.001, 0.02))[..., 0] * spread
+    traits = traits + doubt * torch.randn_like(traits)
+    traits[..., :3] += hidden / 2
+    traits[..., -1] += 0.2 * torch.randn_like(traits[..., -1]) * (0.3 + traits[..., -1])
+    return NoiseModel(knots, variances * (2 * error).exp() + false**2, traits)
+
+
+def blind_pool(scenes: Scenes, mixture: Sequence[Ingredient], size: int) -> Batch:
+    """Noisy and clean crops."""
+    return flaws.digitise(*_mixed(scenes, mixture, size))
+
+
+def plane_pool(scenes: Scenes, mixture: Sequence[Ingredient], size: int) -> Batch:
+    """Noisy crops, clean ones, and the fields of a noise model as it might have been measured.
+
+    The only hot pixels are those too faint for inference to find and replace beforehand.
+    """
+    noisy, clean, noise = _flawed(scenes, mixture, size)
+    model, part = misread(true_model(noisy, clean, noise)), noisy[-(len(noisy) // 14 + 1) :]
+    part += flaws.spikes(part, rms(noise[-len(part) :].nan_to_num()), log_uniform(part, 6, 18))
+    return noisy, clean, *model
+
+
+def meter_pool(scenes: Scenes, mixture: Sequence[Ingredient], size: int) -> Batch:
+    """Whole noisy images, and the fields of their true noise model, which omits hot pixels."""
+    noisy, clean, noise = _flawed(scenes, mixture, size)
+    n = len(noisy) // 7 + 1
+    noisy[-n:] += flaws.spikes(noisy[-n:], rms(noise[-n:].nan_to_num()), noisy.new_full((), 1e9))
+    noisy[n : 2 * n] = flaws.window(noisy[n : 2 * n])
+    return noisy, *true_model(noisy, clean, noise)

@@ -23,5 +23,9 @@ def scalar(low: float, high: float) -> float:
     return low + (high - low) * float(torch.rand(()))
 
 
+def normal(like: Tensor, channels: int = 1) -> Tensor:
+    return torch.randn(len(like), channels, 1, 1, device=like.device)
+
+
 def rms(x: Tensor) -> Tensor:
     return x.square().mean((1, 2, 3), keepdim=True).sqrt().clamp_min(1e-12)

@@ -16,12 +16,12 @@ def _coordinates(like: Tensor) -> tuple[Tensor, Tensor]:
     return index[:, None], index
 
 
-def spots(like: Tensor, most: int = 48) -> Tensor:
+def spots(like: Tensor, most: int = 48, widest: float = 2.28) -> Tensor:
     """Gaussian spots, from a single one to dense puncta, mostly brighter than their ground."""
     size = like.shape[-1]
     most = most * size**2 // 64**2
     rows, _ = _coordinates(like)
-    width = 0.6 * 3.8 ** (uniform(like, 0, 1) ** 1.8) * uniform(like, 0.92, 1.15, most)
+    width = 0.6 * (widest / 0.6) ** (uniform(like, 0, 1) ** 1.8) * uniform(like, 0.92, 1.15, most)
     present = uniform(like, 0, 1, most) < log_uniform(like, 0.06, 1) / width.clamp_min(1)
     peak = log_uniform(like, 4.2, 7.5) * (0.85 + uniform(like, 0, 1.1, most) ** 4) * present
     down, across = (
@@ -56,15 +56,10 @@ def lattice(like: Tensor) -> Tensor:
     return waves.sum(1, keepdim=True) * log_uniform(like, 0.5, 4)
 
 
-def hot_pixels(like: Tensor) -> Tensor:
-    """Pixels far brighter than any noise. They are kept, as point sources would be."""
-    return (torch.rand_like(like[:, :1]) < 6e-4) * log_uniform(like, 25, 150)
-
-
 def some(like: Tensor) -> Tensor:
     """A random choice of the structures, in every channel."""
     image = torch.zeros_like(like)
-    for structure, share in ((spots, 0.75), (filaments, 0.25), (lattice, 0.05), (hot_pixels, 0.05)):
+    for structure, share in ((spots, 0.75), (filaments, 0.25), (lattice, 0.05)):
         chosen = chance(like, share).flatten()
         image[chosen] += structure(like[chosen])
     return image

@@ -1,0 +1,99 @@
+"""Denoises one tile: from the pixels as they are stored to the result as floats."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from napari_prdenoise.arrays import ImageArray, Region, invalid, regions
+from napari_prdenoise.arrays.pieces import Pieces
+from napari_prdenoise.inference.noise.plane_noise import PlaneNoise
+from napari_prdenoise.inference.noise.spikes import find_spikes
+from napari_prdenoise.inference.noise.survey import read_floats
+from napari_prdenoise.inference.plan import Plan
+from napari_prdenoise.inference.series.neighbours import BlockMeans, block_means, comb_rows
+from napari_prdenoise.inference.treatment import find_noise
+
+
+class Denoised(NamedTuple):
+    """Pixels, and how many of them were spikes."""
+
+    pixels: np.ndarray
+    spikes: int
+
+
+def _window(inner: Region, outer: Region, axes: str) -> tuple[Any, ...]:
+    slices = regions.within(inner, outer)
+    return ..., slices[axes.index("Y")], slices[axes.index("X")]
+
+
+def hide_invalid(planes: np.ndarray, noise: PlaneNoise) -> np.ndarray:
+    """Float planes (n, sample, Y, X) in the units of their `noise`, with NaN for invalid pixels."""
+    each = planes.reshape(-1, *planes.shape[2:])
+    hidden = invalid.find_invalid(each, noise.ground.ravel(), noise.area.ravel())
+    x = noise.to_units(planes)
+    x[hidden.reshape(x.shape)] = np.nan
+    return x
+
+
+def replace_spikes(x: np.ndarray, noise: PlaneNoise, around: BlockMeans | None) -> np.ndarray:
+    """Replace the spikes in planes (n, sample, Y, X) and in their neighbours, and give a mask.
+
+    A warm pixel that one plane's noise hides stands out in the mean of many, and would stay in the
+    result as a false spot. So that mean is searched too.
+    """
+    each, model = x.reshape(-1, *x.shape[2:]), noise.grouped(1).model
+    mask, sparse = np.zeros(each.shape, bool), noise.area.ravel() > 0
+    places, values = find_spikes(each, model, sparse)
+    each[places], mask[places] = values, True
+    if around is not None:
+        means, counts = around
+        mean = np.zeros_like(x)
+        for n, b in zip(*np.nonzero(counts), strict=True):
+            mean[n] += means[n, b] * (counts[n, b] / counts[n].sum())
+        total = np.maximum(counts.sum(1), 1).repeat(x.shape[1])[:, None, None]
+        mean = mean.reshape(each.shape) + 0 * each
+        places, values = find_spikes(mean, model.of_mean(torch.from_numpy(total)), sparse)
+        excess, (plane, sample) = mean[places] - values, np.divmod(places[0], x.shape[1])
+        means[plane, :, sample, places[1], places[2]] -= excess[:, None]
+        each[places] -= excess * ~mask[places]
+        mask[places] = True
+    return mask.reshape(x.shape)
+
+
+def denoise_tile(plan: Plan, held: Pieces, tile: Region) -> Denoised:
+    """Float planes (n, sample, Y, X) without alpha. `held` covers what `plan.needed` names."""
+    axes, (grid, halo) = plan.axes, (plan.footprint.grid, plan.footprint.halo)
+    seen = regions.grow(tile, axes, held.shape, halo, grid)
+    read = regions.grow(seen, axes, held.shape, invalid.REACH, 1)
+    numbers = plan.noise.numbers_in(tile, axes)
+    noise, planes = plan.noise.planes[numbers], read_floats(ImageArray(held, axes), read)
+
+    series, top = plan.series, read[axes.index("Y")].start
+    comb = series.comb if series else 0
+    x = comb_rows(hide_invalid(planes, noise), top, -comb)
+    x = np.ascontiguousarray(x[_window(seen, read, axes)])
+    around = block_means(held, axes, seen, series, noise) if series else None
+    spikes = replace_spikes(x, noise, around)
+
+    channels, chosen = plan.variants[0].channels, plan.chosen[numbers].ravel()
+    groups, removed = x.reshape(-1, channels, *x.shape[2:]), np.empty_like(x)
+    for number in set(chosen.tolist()):
+        rows = np.s_[:] if (chosen == number).all() else chosen == number
+        inputs = groups[rows], noise.grouped(channels)[rows], around and around.grouped(channels)
+        removed.reshape(groups.shape)[rows] = find_noise(
+            plan.variants[number], plan.device, *inputs
+        )
+
+    top, own = seen[axes.index("Y")].start, _window(tile, seen, axes)
+    planes, unit = planes[_window(tile, read, axes)], noise.unit[..., None, None]
+    result = planes - comb_rows(removed, top, comb, 0)[own] * (plan.strength * unit).astype(
+        planes.dtype
+    )
+    where = np.nonzero(comb_rows(spikes, top, comb, False)[own]) if spikes.any() else ((),)
+    if len(where[0]):
+        # Not by subtraction, since a spike can be so high that the scene is lost in its rounding.
+        mended = comb_rows(x - removed, top, comb)[own][where] * noise.unit[where[:2]]
+        share = plan.strength * (plan.spikes == "remove")
+        result[where] = (1 - share) * planes[where] + share * (mended + noise.centre[where[:2]])
+    return Denoised(result, len(where[0]))

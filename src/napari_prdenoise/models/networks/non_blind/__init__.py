@@ -1,0 +1,1 @@
+"""The default network, which measures the noise once and then removes that much."""

@@ -1,0 +1,163 @@
+"""The fusion network, told the noise that its meter found in the whole image."""
+
+import copy
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+from napari_prdenoise.models.networks.cells import (
+    box_mean,
+    differences,
+    from_cells,
+    to_cells,
+    with_presence,
+)
+from napari_prdenoise.models.networks.fusion import CONSERVING_RADIUS, FusionNetwork, FusionSizes
+from napari_prdenoise.models.networks.layers import Conv, as_input, box_sum, conserve
+from napari_prdenoise.models.networks.non_blind import gate
+from napari_prdenoise.models.networks.non_blind.gate import Gate, Neighbours
+from napari_prdenoise.models.networks.non_blind.meter import NoiseMeter
+from napari_prdenoise.models.networks.non_blind.noise_model import TINY, TRAITS, NoiseModel
+from napari_prdenoise.models.spec import Needs, Neighbourhood, Spec
+
+# A network's errors grow with its input, and would ring around anything bright. So its input is
+# divided by sqrt(noise^2 + (detail / CONTRAST)^2), and its answer fades out once that is over
+# FADING times the noise.
+CONTRAST, FADING = 16, 2.5
+# Over (2 * 4 + 1)^2 cells, what is removed has at most 2.5 times the measured variance.
+CEILING, CEILING_RADIUS = 2.5, 4
+# Averaging planes also removes faint blotches, which a narrower window would hand back.
+STACK_CONSERVING_RADIUS = 12
+
+
+@dataclass(frozen=True)
+class NonBlindSizes(FusionSizes):
+    """The trunk's sizes, and the widths of the noise meter and of the gate for stacks."""
+
+    meter: int = 48
+    gate: int = 16
+
+
+def limit(removed: Tensor, present: Tensor, noise: NoiseModel) -> Tensor:
+    """Scales back what is removed wherever it is too strong to be the measured noise.
+
+    `removed` is in units of the noise. Both it and `present` are (n, phase, channel, y, x). Coarse
+    noise gets up to twice the room, since a window holds few independent draws of it. A window may
+    also hold a dozen pixels of the largest events, whose square is about the kurtosis.
+    """
+    energy, pixels = box_sum(torch.stack([removed.square().sum(1), present.sum(1)]), CEILING_RADIUS)
+    coarseness = noise.traits[..., 6:9].mean((1, 2), keepdim=True).exp().clamp(1, 2)[..., None]
+    allowed = CEILING * coarseness * pixels + 12 * noise.kurtosis[..., None, None]
+    return removed * (allowed / energy.maximum(allowed)).sqrt()[:, None]
+
+
+class NonBlindNetwork(FusionNetwork):
+    """Works in units of the local noise, on one plane or on its average with its neighbours."""
+
+    architecture = "fusion-non-blind"
+
+    def __init__(self, sizes: NonBlindSizes) -> None:
+        super().__init__(sizes)
+        channels = sizes.channels
+        self.meter, self.gate = NoiseMeter(channels, sizes.meter), Gate(channels, sizes.gate)
+        self.stem = Conv(7 * channels + 1, sizes.stem, 3, relu=True)
+        self.traits = Conv(TRAITS * channels, 64, 1, relu=True, bias=True)
+        self.modulation = Conv(64, sizes.stem + sizes.width, 1, bias=True)
+        self.report = Conv(4 * channels + 4, sizes.width, 3)
+        self.modulation.weight.data *= 0.2
+        self.report.weight.data *= 0.1
+
+    @property
+    def spec(self) -> Spec:
+        # The scale of a cell comes from two cells further out than the stem alone would see.
+        reach = 2 + CEILING_RADIUS
+        alone = self._footprint(reach + CONSERVING_RADIUS)
+        stack = self._footprint(reach + STACK_CONSERVING_RADIUS + gate.REACH, 2 * gate.GRID)
+        return Spec(
+            self.sizes.channels, Needs.NOISE_MODEL, alone, Neighbourhood(gate.OFFSETS, stack)
+        )
+
+    def without_units(self) -> "NonBlindNetwork":
+        """A faster copy that lacks the gated units. Training prepares the weights for that."""
+        fast = copy.deepcopy(self)
+        fast.sizes = replace(
+            self.sizes, blocks=tuple(replace(b, units=0) for b in self.sizes.blocks)
+        )
+        for block in fast.blocks:
+            block.units = nn.Sequential()
+        return fast
+
+    def adam_layers(self) -> list[nn.Module]:
+        meter = [self.meter.shapes[0], self.meter.votes, self.meter.last]
+        return [
+            *super().adam_layers(),
+            *meter,
+            self.gate.own,
+            self.gate.last,
+            self.traits,
+            self.report,
+        ]
+
+    def _trunk_noise(
+        self,
+        detail: Tensor,
+        variance: Tensor,
+        present: Tensor,
+        traits: Tensor,
+        report: Tensor | None,
+        fast: int,
+    ) -> Tensor:
+        """The noise in cells, given their `detail` and the `variance` (n, channel, y, x) in it."""
+        weight = present.mean((1, 2))[:, None]
+        total = box_mean(weight).clamp_min(1e-3)
+        level = variance.mean(1, keepdim=True)
+        power = level + detail[:, :4].square().mean((1, 2))[:, None] / CONTRAST**2
+        scale = (box_mean(power * weight) / total + TINY).sqrt()
+        bend = (scale.log() - box_mean(scale.log() * weight) / total) * weight
+        sigma = variance.sqrt()
+        x = torch.cat([detail.flatten(1, 2), sigma * weight], 1) / scale
+        x = self.stem(as_input(torch.cat([x, 2 * bend], 1), self.stem))
+
+        modulation = self.modulation(
+            self.traits(as_input(traits.flatten(1)[..., None, None], self.traits))
+        )
+        gain, bias = modulation.split([self.sizes.stem, self.sizes.width], 1)
+        extra = bias if report is None else self.report(as_input(report, self.report), bias)
+        noise = self.trunk(x * (1 + gain), extra, fast).view(present.shape)
+        level = level.sqrt()
+        return (
+            noise
+            * (
+                sigma / level * scale * (1 + (scale / (FADING * level)).clamp_max(1e6) ** 4).rsqrt()
+            )[:, None]
+        )
+
+    def forward(self, image: Tensor, *told: Tensor, fast: int = 0) -> Tensor:
+        """The noise in `image`. The first `fast` images go around the gated units.
+
+        `told` holds the fields of a `NoiseModel`, and then those of any `Neighbours`.
+        """
+        noise, neighbours = NoiseModel(*told[:3]), Neighbours(*told[3:]) if told[3:] else None
+        cells = to_cells(image)
+        phases = with_presence(cells)
+        (detail, mean), present = differences(phases), phases[1]
+        weight = present.mean(1)
+        variance = box_mean(noise.variance_at(mean) * weight) / box_mean(weight).clamp_min(1e-3)
+        least = noise.variances.amin(2)[..., None, None]
+        variance = variance.maximum(least)
+        sigma = variance.sqrt()[:, None]
+
+        if neighbours is None:
+            removed = self._trunk_noise(detail, variance, present, noise.traits, None, fast) / sigma
+        else:
+            shift, left = self.gate(cells, detail[:, :4], sigma[:, 0], neighbours)
+            detail = differences(torch.stack([phases[0] + shift * sigma * present, present]))[0]
+            report = torch.cat([shift.flatten(1, 2).clamp(-8, 8), left.log() / 2, 1 - left], 1)
+            rest = variance * left[:, :1]
+            removed = self._trunk_noise(detail, rest, present, noise.traits, report, fast) / sigma
+            removed = removed - shift
+        removed = limit(removed * present, present, noise) * sigma
+        # What a bright spot's noise adds up to goes back to the spot, not to the dark around it.
+        radius = CONSERVING_RADIUS if neighbours is None else STACK_CONSERVING_RADIUS
+        return from_cells(conserve(removed, present * sigma * least.rsqrt()[:, None], radius))
