@@ -120,12 +120,12 @@ def denoise(
 
     with connect(scheduler) if scheduler else nullcontext() as stream:
         summary = _with_bar(denoise_files(tasks, settings, overwrite=overwrite, stream=stream))
-    for task, findings in summary.findings.items():
-        console.print(f"{task.source.name}:", *findings.splitlines())
     for path in strays:
         console.print(f"Skipped {path}: not a {ANY_NAME}.")
     for task in summary.companions:
         console.print(f"Skipped {task.source}: its planes are in another file's output.")
+    for task, findings in summary.findings.items():
+        console.print(f"{task.source}:", *findings.splitlines())
     for task, note in summary.notes.items():
         console.print(f"Note: {task.source}: {note}")
     for task, reason in summary.failed.items():

@@ -250,8 +250,9 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_result(tmp_path, monkeypat
                 loaded.extend(client.run(prepared_networks, on_error="ignore").values())
 
         with connect(cluster.scheduler_address) as stream:
-            outcome = drain(denoise_files([task], Settings(axes="TYX"), stream=stream), report)
+            settings = Settings(axes="TYX", context="T")
+            outcome = drain(denoise_files([task], settings, stream=stream), report)
     assert not outcome.failed
     assert len(steps) == 12
     assert max(loaded) == 1
-    assert agreement(tifffile.imread(task.output), prd.denoise(stack, axes="TYX")) > 70
+    assert agreement(tifffile.imread(task.output), prd.denoise(stack, axes="TYX", context="T")) > 70
