@@ -223,6 +223,7 @@ def train(
     minutes: Annotated[float, typer.Option(help="Training time, over all resumptions.")] = 60,
     start: Annotated[str | None, typer.Option(help="A model to continue from.")] = None,
     stage: Annotated[str | None, typer.Option(help="Run only this stage of the recipe.")] = None,
+    rate: Annotated[float, typer.Option(help="Multiplies the learning rates.")] = 1.0,
     device: DeviceName = "auto",
     overwrite: Overwrite = False,
 ) -> None:
@@ -236,6 +237,7 @@ def train(
         seconds=60 * minutes,
         start=start,
         stage=stage,
+        rate=rate,
         device=device,
         overwrite=overwrite,
     )

@@ -98,6 +98,7 @@ class _Run:
                 message = f"{stage.name} step {clock.steps}, validation PSNR {self.scores()}"
             yield Progress(clock.fraction, 1, message)
         report = {"stage": stage.name, "seconds": round(clock.seconds, 1), "steps": clock.steps}
+        report |= {"rate": round(stage.rate, 3)}
         report |= {"megapixels": round(clock.pixels / 1e6, 1), "validation_psnr": self.scores()}
         if stage.loss is losses.classification:
             report["accuracy"] = accuracy(self.network, next(iter(self.sets.values())))  # type: ignore[arg-type]
@@ -129,18 +130,19 @@ def pretrain(
     seconds: float,
     start: str | None = None,
     stage: str | None = None,
+    rate: float = 1.0,
     device: str = "auto",
     overwrite: bool = False,
 ) -> Job[Model]:
     """Train for `seconds` in all, counting what the checkpoint beside `output` has had.
 
     `start` is a model to begin with. `stage` names the only one to run; after a recipe's own
-    result, that is by default its last.
+    result, that is by default its last. `rate` multiplies the learning rates.
     """
     if name not in RECIPES:
         raise ValueError(f"There is no recipe called '{name}'. Use one of {', '.join(RECIPES)}.")
-    if not seconds > 0:
-        raise ValueError("The training time must be more than zero.")
+    if not (seconds > 0 and rate > 0):
+        raise ValueError("The training time and the rate must be more than zero.")
     refuse_existing(output, overwrite)
     recipe, target = RECIPES[name], choose_device(device)
     stages = {each.name: each for each in recipe.stages}
@@ -163,7 +165,9 @@ def pretrain(
     for index, each in enumerate([replace(stages[stage], share=1)] if stage else recipe.stages):
         budget = each.share * seconds
         if index == len(run.finished):
-            yield from part_of(run.train(each, budget), done, budget, seconds)
+            yield from part_of(
+                run.train(replace(each, rate=each.rate * rate), budget), done, budget, seconds
+            )
         done += budget
 
     # Rounding to half precision halves the file, and is finer than what the networks compute in.
