@@ -261,7 +261,9 @@ def kinds_of_noise():
 
 @every_model
 @pytest.mark.parametrize(
-    ("name", "noisy", "least"), kinds_of_noise(), ids=lambda x: x if isinstance(x, str) else ""
+    ("name", "noisy", "least"),
+    list(kinds_of_noise()),
+    ids=lambda x: x if isinstance(x, str) else "",
 )
 def test_each_kind_of_noise_is_removed(model, name, noisy, least):
     assert gain(noisy, prd.denoise(noisy, model), 200 * specimen((160, 160))) > floor(model, least)

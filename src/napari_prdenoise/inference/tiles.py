@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from napari_prdenoise.arrays import ImageArray, Region, invalid, regions
 from napari_prdenoise.arrays.pieces import Pieces
@@ -12,6 +11,7 @@ from napari_prdenoise.inference.noise.spikes import find_spikes
 from napari_prdenoise.inference.noise.survey import read_floats
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.inference.series.neighbours import BlockMeans, block_means, comb_rows
+from napari_prdenoise.inference.series.warm_pixels import replace_warm_pixels
 from napari_prdenoise.inference.treatment import find_noise
 
 
@@ -37,28 +37,13 @@ def hide_invalid(planes: np.ndarray, noise: PlaneNoise) -> np.ndarray:
 
 
 def replace_spikes(x: np.ndarray, noise: PlaneNoise, around: BlockMeans | None) -> np.ndarray:
-    """Replace the spikes in planes (n, sample, Y, X) and in their neighbours, and give a mask.
-
-    A warm pixel that one plane's noise hides stands out in the mean of many, and would stay in the
-    result as a false spot. So that mean is searched too.
-    """
-    each, model = x.reshape(-1, *x.shape[2:]), noise.grouped(1).model
-    mask, sparse = np.zeros(each.shape, bool), noise.area.ravel() > 0
-    places, values = find_spikes(each, model, sparse)
-    each[places], mask[places] = values, True
+    """Replace the spikes in planes (n, sample, Y, X) and in their neighbours, and give a mask."""
+    each, mask = x.reshape(-1, *x.shape[2:]), np.zeros(x.shape, bool)
+    places, values = find_spikes(each, noise.grouped(1).model, noise.area.ravel() > 0)
+    each[places], mask.reshape(each.shape)[places] = values, True
     if around is not None:
-        means, counts = around
-        mean = np.zeros_like(x)
-        for n, b in zip(*np.nonzero(counts), strict=True):
-            mean[n] += means[n, b] * (counts[n, b] / counts[n].sum())
-        total = np.maximum(counts.sum(1), 1).repeat(x.shape[1])[:, None, None]
-        mean = mean.reshape(each.shape) + 0 * each
-        places, values = find_spikes(mean, model.of_mean(torch.from_numpy(total)), sparse)
-        excess, (plane, sample) = mean[places] - values, np.divmod(places[0], x.shape[1])
-        means[plane, :, sample, places[1], places[2]] -= excess[:, None]
-        each[places] -= excess * ~mask[places]
-        mask[places] = True
-    return mask.reshape(x.shape)
+        replace_warm_pixels(x, mask, noise, around)
+    return mask
 
 
 def denoise_tile(plan: Plan, held: Pieces, tile: Region) -> Denoised:

@@ -64,6 +64,13 @@ def test_a_warm_pixel_that_only_the_whole_movie_shows_leaves_no_dot():
     assert np.abs(prd.denoise(warm + noise((30, 64, 64)), axes="TYX"))[:, warm > 0].mean() < 0.3
 
 
+@pytest.mark.parametrize("length", [2, 12])
+def test_a_cosmic_ray_leaves_no_trace_in_its_plane_or_the_next(length):
+    movie = noise((length, 64, 64))
+    movie[1, 20, 30] = 5000
+    assert np.abs(prd.denoise(movie, axes="TYX")).max() < 1.5
+
+
 @pytest.mark.parametrize("suffix", ["tif", "ome.tif", "ome.zarr"])
 @pytest.mark.parametrize("spikes", ["remove", "keep"])
 def test_a_files_record_counts_them(run, tmp_path, monkeypatch, suffix, spikes):

@@ -21,6 +21,8 @@ from napari_prdenoise.models.networks.non_blind.noise_model import (
 
 # A level of over this many times the measured one is of noise that the meter did not recognise.
 UNRECOGNISED = 1.4
+# The meter is not shown pixels this many units from the rest, which would drown its statistics.
+WILDEST = 3000
 
 
 def meter_for(variant: Variant) -> meter.NoiseMeter:
@@ -68,6 +70,23 @@ def to_own_units(planes: np.ndarray, hide_flat: bool = True) -> tuple[PlaneNoise
     return noise, noise.to_units(each.reshape(planes.shape))
 
 
+def _replicated(x: np.ndarray, noise: PlaneNoise) -> np.ndarray:
+    """Which planes were enlarged by repeating each pixel three or more times.
+
+    Then at least 4 in 9 pixels equal both the next and the one below, and at most 1 equals neither.
+    """
+    corner = x[..., :-1, :-1]
+    equal = ((corner == x[..., 1:, :-1]) & (corner == x[..., :-1, 1:])).sum((2, 3))
+    blocky = ((corner != x[..., :-1, 1:]) & (corner != x[..., 1:, :-1]) & np.isfinite(corner)).sum(
+        (2, 3)
+    )
+    return (
+        (equal > 0.4 * np.isfinite(corner).sum((2, 3)))
+        & (blocky < 0.35 * equal)
+        & (noise.area == 0)
+    )
+
+
 @torch.inference_mode()
 def measure_planes(
     planes: np.ndarray, network: meter.NoiseMeter, sigma: np.ndarray | None = None
@@ -77,12 +96,11 @@ def measure_planes(
     This runs on the CPU, so that every device obeys the same measurement.
     """
     noise, x = to_own_units(planes)
-    image = on_grid(x)
+    image = on_grid(np.where(np.abs(x) < WILDEST, x, np.nan))
     with TURN:  # This also brings the meter under the guard on forks.
         model = network(image)
-    model = NoiseModel(
-        model.knots, model.variances.nan_to_num(0) + TINY, model.traits.nan_to_num(0)
-    )
+    variances = model.variances.nan_to_num(0) * torch.from_numpy(~_replicated(x, noise))[..., None]
+    model = NoiseModel(model.knots, variances + TINY, model.traits.nan_to_num(0))
     if sigma is not None:
         wanted = np.square(sigma / np.where(noise.unit > 0, noise.unit, np.inf)).clip(TINY, 1e12)
         model = _overridden(model, image, torch.from_numpy(wanted).float()[..., None])

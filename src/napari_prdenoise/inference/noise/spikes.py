@@ -21,13 +21,16 @@ HEIGHT = 5.5
 ROUGHNESS, SPREAD = 10, 6
 # Among lopsided noise, it must be this many times as high as nine tenths of the pixels there.
 LOPSIDED = 12
+# However little noise there is, it must reach this share of the plane's range: among sparse counts,
+# and elsewhere. Steps of one or two gray levels are no spikes.
+LOWEST = 0.5, 0.005
 # A cluster is this many sigmas high, has at most this many pixels, and lies within this radius.
 SHEER, LARGEST_CLUSTER, RADIUS = 30, 8, 6
 SIDES = np.array([[-1, 1, 0, 0], [0, 0, -1, 1]])
 CORNERS = np.array([[-2, -2, 2, 2], [-2, 2, -2, 2]])
 
 
-def _quantile(values: np.ndarray, share: float = 0.5) -> np.ndarray:
+def row_quantile(values: np.ndarray, share: float = 0.5) -> np.ndarray:
     """Of each row, leaving out NaN. By default the median."""
     ordered = np.sort(values.reshape(len(values), math.prod(values.shape[1:])))
     last = np.maximum((ordered == ordered).sum(1) - 1, 0)
@@ -86,14 +89,14 @@ def _sigmas(model: NoiseModel, planes: np.ndarray, intensity: np.ndarray) -> np.
 def _texture(near: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     """How high a spike must be to stand clear of windows (n, 7, 7) whose ground is 0."""
     # For white noise, the median size is 0.675 sigma for pixels, and 0.75 for their curvature.
-    spread = _quantile(np.abs(near)) / 0.675
+    spread = row_quantile(np.abs(near)) / 0.675
     # Noise that is lopsided, or of which too little is seen, may have a long tail.
-    below, above = -_quantile(near, 0.1), _quantile(near, 0.9)
+    below, above = -row_quantile(near, 0.1), row_quantile(near, 0.9)
     tail = np.where(above > 2.5 * below, LOPSIDED * np.minimum(above, 4 * sigmas), 0)
     tail = np.where(np.isfinite(near).sum((1, 2)) < 25, 60 * np.maximum(sigmas, spread), tail)
     near = near.clip(-4 * spread[:, None, None], 4 * spread[:, None, None])  # Leaves out the spike.
     beside = near[:, :-2, 1:-1] + near[:, 2:, 1:-1] + near[:, 1:-1, :-2] + near[:, 1:-1, 2:]
-    rough = np.nan_to_num(_quantile(np.abs(near[:, 1:-1, 1:-1] - beside / 4))) / 0.75
+    rough = np.nan_to_num(row_quantile(np.abs(near[:, 1:-1, 1:-1] - beside / 4))) / 0.75
     rough, spread = (np.sqrt(np.maximum(x**2 - 2 * sigmas**2, 0)) for x in (rough, spread))
     return np.max([ROUGHNESS * rough, SPREAD * spread, tail], 0)
 
@@ -108,7 +111,7 @@ def _clusters(excess: np.ndarray, least: np.ndarray) -> np.ndarray:
 def find_spikes(
     planes: np.ndarray, model: NoiseModel, sparse: np.ndarray
 ) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
-    """Where the spikes are in float32 planes (n, Y, X), and values to put in their place.
+    """Where the spikes are in float32 planes (n, Y, X) that span about 1, and what to put there.
 
     NaN is a missing pixel. `model` has one channel for each plane, and `sparse` says which planes
     are counts on an even ground.
@@ -123,7 +126,7 @@ def find_spikes(
     suspects = _steep(padded, _suspects(padded, least[:, None, None]))
 
     near = _around(padded, suspects, _square(3))
-    ground = _quantile(near[:, np.abs(_square(3)).max(0) > 1])
+    ground = row_quantile(near[:, np.abs(_square(3)).max(0) > 1])
     near -= ground[:, None, None]
     height, sides = near[:, 3, 3], np.sort(near[:, 3 + SIDES[0], 3 + SIDES[1]])
     sigmas = _sigmas(model, suspects[0], ground * suspects[3].astype(np.float32))
@@ -136,6 +139,7 @@ def find_spikes(
     sheer = _second_lowest(sides) + sigmas < 0.04 * height
     sheer &= height > SHEER * sigmas
     kept = np.flatnonzero((height > limits[suspects[0]] * sigmas) & (lone | sheer))
+    kept = kept[height[kept] > np.where(sparse, *LOWEST)[suspects[0, kept]]]
     kept = kept[height[kept] > _texture(near[kept], sigmas[kept])]
     if not len(kept):
         return tuple(suspects[:3, :0]), np.empty(0, np.float32)
@@ -150,5 +154,5 @@ def find_spikes(
     plane, row, column, sign = suspects[:, which]
     found = np.stack([plane, row + rows - RADIUS, column + columns - RADIUS, sign**2])
     padded[plane, found[1] + RADIUS, found[2] + RADIUS] = np.nan
-    values = _quantile(_around(padded, found, _square(1)))
+    values = row_quantile(_around(padded, found, _square(1)))
     return tuple(found[:3]), np.where(np.isnan(values), sign * ground[which], values)

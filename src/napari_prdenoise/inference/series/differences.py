@@ -26,7 +26,7 @@ AGREEMENT = 1.3
 # were smoothed or interpolated, would make them differ by over this factor more.
 GROWTH = 1.12
 # Molecules that blink from plane to plane are new in each too, but they are skewed and sparse.
-MOST_SKEW, MOST_KURTOSIS = 0.15, 4.5
+MOST_SKEW, MOST_KURTOSIS = 0.3, 4.5
 TRIALS = 4
 
 

@@ -83,7 +83,7 @@ class Run:
 def read_run(image: ImageArray, run: Region, noise: ImageNoise, comb: int = 0) -> Run:
     """The brightness of a run's planes, all in the units of one of them."""
     each = noise.planes[noise.numbers_in(run, image.axes)]
-    units = each[[each.unit[:, 0].argmax()]]
+    units = each[[np.argsort(each.unit[:, 0])[2 * len(each.unit) // 3]]]
     planes = comb_rows(
         units.to_units(read_floats(image, run)).clip(-BRIGHTEST, BRIGHTEST).mean(1), 0, -comb
     )
