@@ -9,6 +9,8 @@ from napari_prdenoise.arrays.binning import bin_sums
 BIN = 8
 # In a photograph, either the edges or the grain of neighbouring channels correlate this much.
 RELATED = 0.4
+# In a tinted gray image, under this share of either varies in any but one direction of colour.
+ONE_HUE = 0.002
 
 
 def _edges(patch: np.ndarray) -> np.ndarray:
@@ -27,8 +29,13 @@ def _related(covariance: np.ndarray) -> bool:
     return bool((covariance.diagonal(1) > RELATED * deviation[:-1] * deviation[1:]).all())
 
 
+def _one_hue(covariance: np.ndarray) -> bool:
+    _, second, first = np.linalg.eigvalsh(np.nan_to_num(covariance))
+    return bool(second < ONE_HUE * first)
+
+
 def is_true_colour(image: ImageArray) -> bool:
-    """False for gray stored as RGB, for an empty channel and for unrelated stains.
+    """False for gray that is tinted or stored as RGB, for an empty channel and for unrelated stains.
 
     Those go through the gray network one channel at a time, so that nothing can leak.
     """
@@ -42,4 +49,5 @@ def is_true_colour(image: ImageArray) -> bool:
         if equal.any():
             equal &= ~(np.abs(patch - np.roll(patch, 1, 0)) > 0).any((1, 2))
         covariances += [steps @ steps.T for steps in (_edges(patch), _grain(patch))]
-    return not equal.any() and any(map(_related, covariances))
+    tinted = equal.any() or all(map(_one_hue, covariances))
+    return not tinted and any(map(_related, covariances))

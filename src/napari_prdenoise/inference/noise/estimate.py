@@ -1,18 +1,26 @@
 """The measured noise, summed up for people."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch.nn.functional as F
 
 from napari_prdenoise.arrays import ImageArray, Region
 from napari_prdenoise.arrays.axes import channel_axis
 from napari_prdenoise.inference.colour import is_true_colour
-from napari_prdenoise.inference.noise.metering import measure_planes, meter_for
+from napari_prdenoise.inference.noise.metering import (
+    measure_planes,
+    meter_for,
+    on_grid,
+    to_own_units,
+)
 from napari_prdenoise.inference.noise.plane_noise import SHARES, PlaneNoise, fit_line
 from napari_prdenoise.inference.noise.survey import ImageNoise, survey
 from napari_prdenoise.jobs import Job
 from napari_prdenoise.models.model import load_model
+from napari_prdenoise.models.networks.cells import to_cells
+from napari_prdenoise.models.networks.non_blind.noise_model import NoiseModel
 
 # Noise under this share of the range of nearly all the pixels is next to nothing.
 FAINT = 0.008
@@ -74,6 +82,20 @@ def faint_channels(noise: ImageNoise, axis: int | None) -> list[bool]:
     ]
 
 
+def _sharpened(noise: PlaneNoise, planes: np.ndarray) -> PlaneNoise:
+    """The meter's curve is safe but a little flat, which would understate the gain.
+
+    So where the finest diagonal detail holds the measured variance and no more, it is noise alone,
+    and gives the curve's shape directly.
+    """
+    x = on_grid(to_own_units(planes)[1])
+    a, b, c, d = to_cells(x).unbind(1)
+    direct = NoiseModel.fit(x, x, F.interpolate((a - b - c + d) / 2, scale_factor=2)).variances
+    ratio = (direct.numpy() @ SHARES / (noise.variances @ SHARES))[..., None]
+    variances = np.where(np.abs(ratio - 1) < 0.08, direct.numpy() / ratio, noise.variances)
+    return replace(noise, variances=variances.astype(np.float32))
+
+
 def estimate(
     image: ImageArray, region: Region | None = None, mask: np.ndarray | None = None
 ) -> Job[Noise]:
@@ -86,7 +108,9 @@ def estimate(
             planes = np.stack([image.read_planes(place) for place in places])
             planes[..., ~mask] = np.nan
         groups = planes.reshape(-1, variant.channels, *planes.shape[2:])
-        return measure_planes(groups, meter_for(variant)).grouped(planes.shape[1])
+        return _sharpened(measure_planes(groups, meter_for(variant)), groups).grouped(
+            planes.shape[1]
+        )
 
     noise = yield from survey(image, measure, region)
     return summarise(noise, channel_axis(image.shape, image.axes))

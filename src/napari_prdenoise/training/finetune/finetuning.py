@@ -8,6 +8,7 @@ from numbers import Real
 from time import perf_counter
 
 import numpy as np
+import torch
 
 from napari_prdenoise.arrays import ImagePair
 from napari_prdenoise.inference.backends.devices import TURN, Device, choose_device
@@ -17,6 +18,7 @@ from napari_prdenoise.inference.tiles import replace_spikes
 from napari_prdenoise.inference.treatment import find_noise
 from napari_prdenoise.jobs import Job, holding
 from napari_prdenoise.models.model import TUNING, Model, Variant, load_model
+from napari_prdenoise.models.networks.base import Network
 from napari_prdenoise.settings import Settings
 from napari_prdenoise.training.finetune.examples import examples
 from napari_prdenoise.training.finetune.holdout import hold_out
@@ -67,6 +69,11 @@ def _denoised(strip: Patch, variant: Variant, device: Device) -> np.ndarray:
     replace_spikes(x, noise, around)
     x = x - find_noise(variant, device, x, noise, around)
     return x[0] * noise.unit[0, :, None, None] + noise.centre[0, :, None, None]
+
+
+def _as_saved(network: Network) -> Network:
+    """A copy in the memory layout that a file gives, so that the two round alike."""
+    return copy.deepcopy(network).to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
 
 
 def _psnr(strips: list[Patch], variant: Variant | None, device: Device) -> float:
@@ -122,7 +129,7 @@ def _tune(
         stopping, psnr = stop is not None and stop.is_set(), None
         if stopping or int(clock.fraction * VALIDATIONS) > validated:
             validated = int(clock.fraction * VALIDATIONS)
-            candidate = Variant(copy.deepcopy(network).cpu(), {"recipe": TUNING}, base.sigmas)
+            candidate = Variant(_as_saved(network), {"recipe": TUNING}, base.sigmas)
             psnr = _psnr(strips, candidate, target)
             if psnr > tuned_psnr:
                 best, tuned_psnr = candidate, psnr
