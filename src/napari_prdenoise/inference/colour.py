@@ -35,7 +35,7 @@ def _one_hue(covariance: np.ndarray) -> bool:
 
 
 def is_true_colour(image: ImageArray) -> bool:
-    """False for gray that is tinted or stored as RGB, for an empty channel and for unrelated stains.
+    """False for gray that is tinted or stored as RGB, an empty channel, and unrelated stains.
 
     Those go through the gray network one channel at a time, so that nothing can leak.
     """

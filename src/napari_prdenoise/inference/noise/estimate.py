@@ -19,7 +19,6 @@ from napari_prdenoise.inference.noise.plane_noise import SHARES, PlaneNoise, fit
 from napari_prdenoise.inference.noise.survey import ImageNoise, survey
 from napari_prdenoise.jobs import Job
 from napari_prdenoise.models.model import load_model
-from napari_prdenoise.models.networks.cells import to_cells
 from napari_prdenoise.models.networks.non_blind.noise_model import NoiseModel
 
 # Noise under this share of the range of nearly all the pixels is next to nothing.
@@ -85,12 +84,13 @@ def faint_channels(noise: ImageNoise, axis: int | None) -> list[bool]:
 def _sharpened(noise: PlaneNoise, planes: np.ndarray) -> PlaneNoise:
     """The meter's curve is safe but a little flat, which would understate the gain.
 
-    So where the finest diagonal detail holds the measured variance and no more, it is noise alone,
+    So where the finest detail holds the measured variance and no more, it is noise alone,
     and gives the curve's shape directly.
     """
     x = on_grid(to_own_units(planes)[1])
-    a, b, c, d = to_cells(x).unbind(1)
-    direct = NoiseModel.fit(x, x, F.interpolate((a - b - c + d) / 2, scale_factor=2)).variances
+    # This keeps 8 / 9 of white noise. The padding centres it on the fit's local means.
+    fine = (x[..., 1:-1, 1:-1] - F.avg_pool2d(x, 3, 1)) * (9 / 8) ** 0.5
+    direct = NoiseModel.fit(x, x, F.pad(fine, (2, 0, 2, 0), value=float("nan"))).variances
     ratio = (direct.numpy() @ SHARES / (noise.variances @ SHARES))[..., None]
     variances = np.where(np.abs(ratio - 1) < 0.08, direct.numpy() / ratio, noise.variances)
     return replace(noise, variances=variances.astype(np.float32))

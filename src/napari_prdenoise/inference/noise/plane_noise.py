@@ -39,7 +39,7 @@ def fit_line(knots: np.ndarray, variances: np.ndarray, shares: np.ndarray) -> Va
     x0, y0 = (weights * x).sum(-1), (weights * y).sum(-1)
     x = x - x0[..., None]
     # A flat field says nothing about the slope, which then stays near zero.
-    slope = (weights * x * y).sum(-1) / ((weights * x**2).sum(-1) + 0.05 * mean)
+    slope = (weights * x * y).sum(-1) / ((weights * x**2).sum(-1) + 0.01 * mean)
     variance = np.maximum(y0 - slope * x0, 0.1) * mean
     return VarianceLine(
         level, variance, slope * mean, variances.min(-1), knots.min(-1), knots.max(-1)
