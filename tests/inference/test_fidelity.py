@@ -28,7 +28,7 @@ from napari_prdenoise.models.catalogue import BUNDLED
 
 RNG = np.random.default_rng
 every_model = pytest.mark.parametrize("model", BUNDLED)
-pytestmark = pytest.mark.filterwarnings("ignore:Next to no noise")
+pytestmark = [pytest.mark.weights, pytest.mark.filterwarnings("ignore:Next to no noise")]
 
 
 def floor(model, decibels):

@@ -50,6 +50,7 @@ class Transposed(LazyArray):
         self._data, self._order = data, list(order)
 
     def read(self, region: Region) -> np.ndarray:
+        """A region's pixels, read from what lies beneath."""
         stored = tuple(region[axis] for axis in np.argsort(self._order))
         return np.asarray(self._data[stored]).transpose(self._order)
 
@@ -63,6 +64,7 @@ class Stacked(LazyArray):
         self._parts, self._axis = parts, axis
 
     def read(self, region: Region) -> np.ndarray:
+        """A region's pixels, read from what lies beneath."""
         inner = region[: self._axis] + region[self._axis + 1 :]
         blocks = [np.asarray(part[inner]) for part in self._parts[region[self._axis]]]
         return np.stack(blocks, self._axis, dtype=self.dtype)

@@ -20,10 +20,12 @@ class Clock:
 
     @property
     def fraction(self) -> float:
+        """The share of the time that is spent."""
         return min(self.seconds / self.budget, 1.0)
 
     @property
     def rate(self) -> float:
+        """What to multiply the learning rates by now."""
         return self.peak * min((self.steps + 1) / self.warm_up_steps, 1 - self.fraction)
 
 

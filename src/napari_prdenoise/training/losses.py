@@ -111,6 +111,7 @@ def adapting(network: NonBlindNetwork, *batch: Tensor) -> Tensor:
 
 
 def classification(network: FeatureSpaceNetwork, noisy: Tensor, clean: Tensor) -> Tensor:
+    """Trains the classifier to tell noisy crops from clean ones."""
     odds = network.classifier(split_detail(torch.cat([noisy, clean]))[0])
     is_noisy = torch.arange(len(odds), device=odds.device) < len(noisy)
     return F.binary_cross_entropy_with_logits(odds, is_noisy.float())

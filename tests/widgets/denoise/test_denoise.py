@@ -209,6 +209,7 @@ def test_a_torch_error_is_notified_and_the_button_works_again(viewer, widget, pr
     assert "denoised" in press().name
 
 
+@pytest.mark.weights
 def test_real_files(viewer, widget, press, data_folder):
     widget.spikes.value = "keep"  # One file has a hot pixel that holds 3 % of its intensity.
     for path in sorted((data_folder / "files").iterdir()):

@@ -135,6 +135,7 @@ class TiffArray(LazyArray):
         return first._replace(offsets=(first.offsets[0] + number * self._page_bytes,))
 
     def read(self, region: Region) -> np.ndarray:
+        """A region's pixels, decoded from the file."""
         numbers = [0]
         for axis in self._outer:
             along = range(region[axis].start, region[axis].stop)

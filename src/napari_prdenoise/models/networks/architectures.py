@@ -17,6 +17,7 @@ NETWORKS: dict[type, Any] = {
 
 
 def build(sizes: Any) -> Network:
+    """A network with fresh weights, of the kind that its sizes belong to."""
     return NETWORKS[type(sizes)](sizes).eval()
 
 

@@ -45,6 +45,7 @@ class Classifier(nn.Module):
         self.verdict = nn.Conv2d(sizes.features, 1, 1)
 
     def features(self, x: Tensor) -> Tensor:
+        """The feature maps, at half resolution."""
         x = self.second(self.first(x.to(self.maps.weight.dtype, memory_format=torch.channels_last)))
         x = self.maps(self.norm(torch.cat([conv(x) for conv in self.parallel], 1)))
         return F.max_pool2d(x, 2).relu()

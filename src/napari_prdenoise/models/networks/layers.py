@@ -9,6 +9,7 @@ Maps = Tensor | list[Tensor]
 
 
 def joined(x: Maps) -> Tensor:
+    """The maps as one tensor."""
     return x if isinstance(x, Tensor) else torch.cat(x, 1)
 
 
@@ -54,12 +55,16 @@ def as_input(x: Tensor, layer: nn.Module) -> Tensor:
 
 
 class BatchNorm(nn.BatchNorm2d):
+    """Batch norm that is safe on every device."""
+
     def forward(self, x: Tensor) -> Tensor:
         # MPS gets the gradient wrong for channels-last memory: pytorch/pytorch#175189.
         return super().forward(x.contiguous() if x.is_mps else x)
 
 
 class ResidualBlock(nn.Module):
+    """Two convolutions with a ReLU between them, added to their input."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.first = Conv(width, width, 3, relu=True, bias=True)

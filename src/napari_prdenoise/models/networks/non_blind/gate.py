@@ -16,8 +16,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from napari_prdenoise.models.networks.cells import box_mean, to_cells
+from napari_prdenoise.models.networks.cells import box_mean, from_cells, to_cells
 from napari_prdenoise.models.networks.layers import Conv, Level, as_input
+from napari_prdenoise.models.networks.non_blind.noise_model import NoiseModel
 
 # The distances at which the blocks on one side begin, and last the distance beyond them.
 BLOCK_EDGES = (1, 2, 3, 6, 14, 38)
@@ -28,6 +29,9 @@ BLOCKS = len(OFFSETS)
 # A cell whose mean squared difference is over this many noise variances is never averaged in, so
 # that nothing bright can leave a ghost. One photon among sparse counts stays under it.
 LARGEST = 1000
+# A spot of sigma 0.75 is this high beside its peak. One is partly kept from CLEAR standard
+# deviations on, which noise reaches in about five of a million pixels, and wholly from one more.
+SPOT_SIDE, CLEAR = 0.41, 4.4
 GRID, REACH = 8, 20  # In cells.
 
 
@@ -46,6 +50,23 @@ def _evidence(steps: Tensor, variance: Tensor) -> list[Tensor]:
     unit = variance.rsqrt()[..., None, None, None]
     size = steps.square().mean((2, 3))[:, :, None].sqrt_()
     return [(steps.mean(2) * unit).clamp_(-6, 6), (size * unit).clamp_max_(6) - 1]
+
+
+@torch.no_grad()
+def flashes(shift: Tensor, noise: NoiseModel) -> Tensor:
+    """From 0 to 1 for each cell (n, 1, y, x): how surely averaging would erase a narrow spot.
+
+    `shift` is what averaging adds, in units of the noise. A matched filter reads it in standard
+    deviations, with more margin for noise that is coarse or has long tails. The network alone
+    averages such spots away while they are faint, since few planes have any.
+    """
+    x = F.pad(from_cells(-shift), (1, 1, 1, 1))
+    x = x[..., 1:-1] + SPOT_SIDE * (x[..., :-2] + x[..., 2:])
+    x = x[..., 1:-1, :] + SPOT_SIDE * (x[..., :-2, :] + x[..., 2:, :])
+    coarseness = noise.traits[..., 3:5].amax((1, 2), keepdim=True).exp().clamp_min(1)[..., None]
+    margin = 3 * (noise.kurtosis - 3.05).relu().sqrt()[..., None, None]
+    clarity = F.max_pool2d(x, 2) / (1 + 2 * SPOT_SIDE**2) / coarseness - margin
+    return F.max_pool2d((clarity.amax(1, keepdim=True) - CLEAR).clamp(0, 1), 3, 1, 1)
 
 
 class Gate(nn.Module):

@@ -152,6 +152,8 @@ class NonBlindNetwork(FusionNetwork):
             removed = self._trunk_noise(detail, variance, present, noise.traits, None, fast) / sigma
         else:
             shift, left = self.gate(cells, detail[:, :4], sigma[:, 0], neighbours)
+            kept = gate.flashes(shift, noise)
+            shift, left = shift * (1 - kept[:, None]), left + kept**2 * (1 - left)
             detail = differences(torch.stack([phases[0] + shift * sigma * present, present]))[0]
             report = torch.cat([shift.flatten(1, 2).clamp(-8, 8), left.log() / 2, 1 - left], 1)
             rest = variance * left[:, :1]

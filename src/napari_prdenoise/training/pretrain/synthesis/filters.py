@@ -18,6 +18,7 @@ OPPONENT = F.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]), dim=
 
 
 def mix(x: Tensor, matrix: Tensor) -> Tensor:
+    """Multiply each pixel's colours by a matrix."""
     return torch.einsum("oc,nchw->nohw", matrix.to(x.device), x)
 
 
@@ -28,10 +29,12 @@ def frequencies(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def filtered(x: Tensor, response: Tensor) -> Tensor:
+    """Apply a frequency response, laid out as `frequencies` has it."""
     return torch.fft.irfft2(torch.fft.rfft2(x) * response, x.shape[-2:])
 
 
 def gaussian_response(x: Tensor, sigma: Tensor | float) -> Tensor:
+    """The frequency response of a Gaussian blur."""
     fy, fx = frequencies(x)
     return (-0.5 * sigma**2 * (fy**2 + fx**2)).exp()
 

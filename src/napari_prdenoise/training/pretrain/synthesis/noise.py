@@ -18,10 +18,12 @@ from napari_prdenoise.training.pretrain.synthesis.sampling import (
 
 
 def none(clean: Tensor) -> Tensor:
+    """No noise at all."""
     return torch.zeros_like(clean)
 
 
 def gaussian(clean: Tensor) -> Tensor:
+    """White noise, mostly of sigma 10 to 45 on a scale of 255."""
     sigma = torch.where(chance(clean, 0.7), uniform(clean, 10, 45), log_uniform(clean, 3, 80))
     return torch.randn_like(clean) * sigma / 255
 
@@ -137,14 +139,20 @@ def striped(clean: Tensor) -> Tensor:
 
 def speckle(clean: Tensor) -> Tensor:
     """The mean of a few looks at coherent light, as an intensity or on a log scale, as in OCT."""
-    looks, size = int(scalar(1, 2.3) ** 2), uniform(clean, 0, 0.7)
-    response = filters.gaussian_response(clean, size)
-    waves = (filters.filtered(torch.randn_like(clean), response) for _ in range(2 * looks))
+    looks, (fy, fx) = 1 if scalar(0, 1) < 0.6 else int(scalar(2, 6)), filters.frequencies(clean)
+    response = (
+        -((fy * uniform(clean, 0, 1.1)) ** 2 + (fx * uniform(clean, 0, 0.6)) ** 2) / 2
+    ).exp()
+    # Where little light comes back, the detector's own white noise takes over.
+    dim = chance(clean, 0.7) * uniform(clean, 0.05, 0.6)
+    lit = (clean.relu() + 1e-6) / (clean.relu() + 1e-6 + dim)
+    grains = (filters.filtered(torch.randn_like(clean), response) for _ in range(2 * looks))
+    waves = (lit.sqrt() * x / rms(x) + (1 - lit).sqrt() * torch.randn_like(x) for x in grains)
     power = torch.stack([wave.square() for wave in waves]).sum(0)
     power = power / power.mean((2, 3), keepdim=True)
-    logs = (power + log_uniform(clean, 0.01, 0.3)).log()
+    logs = (power + log_uniform(clean, 0.003, 0.2)).log()
     logs = (logs - logs.mean((2, 3), keepdim=True)) * uniform(clean, 0.03, 0.2)
-    return torch.where(chance(clean, 0.5), clean * (power - 1), logs)
+    return torch.where(chance(clean, 0.3), clean * (power - 1), logs)
 
 
 def encoded(clean: Tensor) -> Tensor:
@@ -238,10 +246,12 @@ PHOTON_COUNTING = (counts, pulses)
 
 
 def heavy_tailed(clean: Tensor) -> Tensor:
+    """White Laplace noise."""
     return 0.05 * (torch.empty_like(clean).exponential_() - torch.empty_like(clean).exponential_())
 
 
 def box_filtered(clean: Tensor) -> Tensor:
+    """Noise that was summed over 2 x 3 pixels."""
     noise = torch.randn_like(clean)
     noise = noise + noise.roll(1, 2)
     return 0.03 * (noise + noise.roll(1, 3) + noise.roll(-1, 3))

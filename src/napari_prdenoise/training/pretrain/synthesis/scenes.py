@@ -61,6 +61,7 @@ class Scenes:
 
     @property
     def channels(self) -> int:
+        """1 for gray scenes, and 3 for RGB."""
         return len(self.photos.pixels)
 
     def photo(self, count: int, size: int) -> Tensor:
