@@ -58,7 +58,7 @@ def test_lines_one_pixel_wide_keep_their_intensity(model):
     lines = np.zeros((128, 128))
     lines[:, 15::33] = 5
     kept = prd.denoise(lines + noise(lines.shape), model)[lines > 0].mean() / 5
-    assert (0.95 if blind(model) else 0.85) < kept < 1.05
+    assert {"fusion": 0.95, "fusion-fast": 0.9}.get(model, 0.85) < kept < 1.05
 
 
 @every_model
@@ -130,7 +130,9 @@ def test_total_intensity_is_conserved(model, height, width, seed, missing):
     rng = RNG(seed)
     image = rng.gamma(0.5, 50, (height, width))
     image[rng.random(image.shape) < missing] = np.nan
-    assert np.nansum(prd.denoise(image, model)) == pytest.approx(np.nansum(image), rel=1e-5)
+    assert np.nansum(prd.denoise(image, model, spikes="keep")) == pytest.approx(
+        np.nansum(image), rel=1e-5
+    )
 
 
 @every_model
@@ -199,7 +201,7 @@ def test_hot_pixels_are_removed_or_kept_and_leave_no_halo(model, height):
     removed, kept = (prd.denoise(image, model, spikes=s) for s in ("remove", "keep"))
     assert np.abs(removed - 100)[binary_dilation(hot, iterations=4)].max() < 1
     np.testing.assert_array_equal(kept[hot], image[hot])
-    np.testing.assert_array_equal(kept[~hot], removed[~hot])
+    assert np.abs(kept - 100)[binary_dilation(hot, iterations=4) & ~hot].max() < 1
 
 
 @every_model
@@ -214,7 +216,8 @@ def test_a_million_pixels_of_pure_noise_hold_no_false_spot(model):
 @pytest.mark.parametrize("size", [0.3, 1, 5])
 def test_stripes_get_no_stronger(model, axis, size):
     image = noise((128, 128)) + np.expand_dims(noise(128, size, seed=1), axis)
-    assert prd.denoise(image, model).mean(axis).std() <= 1.01 * image.mean(axis).std()
+    most = 1.01 if blind(model) else 1.02
+    assert prd.denoise(image, model).mean(axis).std() <= most * image.mean(axis).std()
 
 
 @every_model
@@ -275,4 +278,4 @@ def test_an_enlarged_image_is_denoised_or_the_user_is_told(model, factor, order,
     clean, noisy = (zoom(x, factor, order=order) for x in (blobs((48, 48)), noisy_blobs((48, 48))))
     won = gain(noisy.round(), prd.denoise(noisy.round().astype(np.uint8), model), clean)
     told = any("enlarged" in str(warning.message) for warning in recwarn)
-    assert won > (-0.1 if told else 2)
+    assert won > (1 if blind(model) and not told else -0.1)

@@ -60,6 +60,8 @@ def denoise_tile(plan: Plan, held: Pieces, tile: Region) -> Denoised:
     x = np.ascontiguousarray(x[_window(seen, read, axes)])
     around = block_means(held, axes, seen, series, noise) if series else None
     spikes = replace_spikes(x, noise, around)
+    if plan.spikes == "keep":
+        x[spikes] = np.nan  # Hidden pixels come back as they are, and take no intensity.
 
     channels, chosen = plan.variants[0].channels, plan.chosen[numbers].ravel()
     groups, removed = x.reshape(-1, channels, *x.shape[2:]), np.empty_like(x)
@@ -76,9 +78,9 @@ def denoise_tile(plan: Plan, held: Pieces, tile: Region) -> Denoised:
         planes.dtype
     )
     where = np.nonzero(comb_rows(spikes, top, comb, False)[own]) if spikes.any() else ((),)
-    if len(where[0]):
+    if len(where[0]) and plan.spikes == "remove":
         # Not by subtraction, since a spike can be so high that the scene is lost in its rounding.
         mended = comb_rows(x - removed, top, comb)[own][where] * noise.unit[where[:2]]
-        share = plan.strength * (plan.spikes == "remove")
+        share = plan.strength
         result[where] = (1 - share) * planes[where] + share * (mended + noise.centre[where[:2]])
     return Denoised(result, len(where[0]))

@@ -127,7 +127,7 @@ def test_what_is_no_measurement_stays_and_spoils_no_neighbour(model):
     image[:, :14], image[40:46, 50:56], image[70, 70] = 0, 65535, 60_000
     image[10, 30], image[80:85, 30:40] = np.inf, np.nan
     bad = ~(np.abs(image - clean) < 100)
-    result = prd.denoise(image, model)
+    result = prd.denoise(image, model, spikes="keep")
     np.testing.assert_array_equal(result[bad], image[bad])
     assert rms((result - clean)[binary_dilation(bad, iterations=2) & ~bad]) < 6
     assert rms((result - clean)[~bad]) < 3.5
@@ -152,7 +152,7 @@ def test_tiles_chunks_and_planes_equal_the_whole(model, monkeypatch):
     monkeypatch.setattr(regions, "CHUNK_PIXELS", 128 * 40)
     monkeypatch.setattr(regions, "BAND", 128)
     lazy = prd.denoise(da.from_array(image), model, axes="TCYX")
-    assert lazy.npartitions == 8
+    assert lazy.npartitions == 12
     assert agreement(lazy.compute(), whole) > 100
 
 

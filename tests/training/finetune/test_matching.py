@@ -22,7 +22,8 @@ def prepared(noisy, clean, axes=None):
 
 def error(patch, noisy, clean):
     """Of the matched reference, in the noisy image's units."""
-    matched = patch.clean * np.ptp(noisy) + noisy.min()
+    noisy = np.moveaxis(np.atleast_3d(noisy), -1, 0)
+    matched = noisy + (patch.clean - patch.noisy) * noisy[0].std() / np.nanstd(patch.noisy[0])
     return rms((matched - clean)[np.isfinite(matched)])
 
 
@@ -102,7 +103,10 @@ def test_bad_pairs_are_refused(noisy, clean, message):
 def test_no_training_pixel_is_held_out_in_any_plane(height, width):
     places = np.arange(height * width, dtype=np.float32).reshape(1, height, width)
     training, strips = hold_out(
-        [Patch(places, blobs((1, height, width), seed), places[None][:0]) for seed in range(3)]
+        [
+            Patch(places, blobs((1, height, width), seed), places[None][:0], np.empty(0))
+            for seed in range(3)
+        ]
     )
     trained, held = (np.unique([patch.noisy for patch in part]) for part in (training, strips))
     assert len(held) >= 16 * 48

@@ -15,7 +15,7 @@ from napari_prdenoise.models.networks.non_blind.noise_model import NoiseModel
 
 # Gaussian noise passes this many sigmas in one of ten million pixels. The network removes lower
 # spikes as noise.
-HEIGHT = 5.5
+HEIGHT, FEWEST_PIXELS = 5.5, 2500
 # Among texture, a spike must also be this many times as high as the texture is rough from pixel to
 # pixel, and as it varies over 7 x 7 pixels.
 ROUGHNESS, SPREAD = 10, 6
@@ -92,13 +92,17 @@ def _texture(near: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     spread = row_quantile(np.abs(near)) / 0.675
     # Noise that is lopsided, or of which too little is seen, may have a long tail.
     below, above = -row_quantile(near, 0.1), row_quantile(near, 0.9)
-    tail = np.where(above > 2.5 * below, LOPSIDED * np.minimum(above, 4 * sigmas), 0)
+    tail = np.where(
+        above > 2.5 * below, LOPSIDED * np.minimum(above, 8 * np.maximum(sigmas, spread)), 0
+    )
     tail = np.where(np.isfinite(near).sum((1, 2)) < 25, 60 * np.maximum(sigmas, spread), tail)
     near = near.clip(-4 * spread[:, None, None], 4 * spread[:, None, None])  # Leaves out the spike.
     beside = near[:, :-2, 1:-1] + near[:, 2:, 1:-1] + near[:, 1:-1, :-2] + near[:, 1:-1, 2:]
     rough = np.nan_to_num(row_quantile(np.abs(near[:, 1:-1, 1:-1] - beside / 4))) / 0.75
     rough, spread = (np.sqrt(np.maximum(x**2 - 2 * sigmas**2, 0)) for x in (rough, spread))
-    return np.max([ROUGHNESS * rough, SPREAD * spread, tail], 0)
+    # At an edge of the image, half of a grain looks like a cluster.
+    doubt = np.where(np.isnan(near[:, 2:5, 2:5]).any((1, 2)), 3, 1)
+    return np.max([doubt * ROUGHNESS * rough, doubt * SPREAD * spread, tail], 0)
 
 
 def _clusters(excess: np.ndarray, least: np.ndarray) -> np.ndarray:
@@ -121,6 +125,8 @@ def find_spikes(
     limits = (HEIGHT + 4 * (model.kurtosis[:, 0] - 3.15).relu().sqrt()).numpy() * np.where(
         sparse, 4, 1
     )
+    # A tiny image holds too little of the noise to show its tails.
+    limits *= 4 if planes[0].size < FEWEST_PIXELS else 1
     least = 0.7 * limits * model.variances[:, 0].amin(1).sqrt().numpy()
     padded = np.pad(planes, ((0, 0), (RADIUS,) * 2, (RADIUS,) * 2), constant_values=np.nan)
     suspects = _steep(padded, _suspects(padded, least[:, None, None]))

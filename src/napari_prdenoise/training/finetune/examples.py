@@ -14,7 +14,6 @@ from napari_prdenoise.models.spec import Needs
 from napari_prdenoise.training import losses
 from napari_prdenoise.training.finetune.patches import Patch
 from napari_prdenoise.training.optimiser import Batch
-from napari_prdenoise.training.pretrain.synthesis.planes import misread
 
 # The meter judges from a whole image, so it gets larger crops and twice the pixels.
 CROP, METER_CROP, METER_PIXELS, GRID = 64, 128, 2, 16
@@ -49,22 +48,36 @@ def _layers(patch: Patch, blocks: int) -> np.ndarray:
     return np.concatenate([[patch.noisy, patch.clean], patch.neighbours, lacking])
 
 
+def _true_noise(noisy: Tensor, clean: Tensor) -> NoiseModel:
+    """That of the noisy half alone, though the pair's difference holds the reference's too.
+
+    The scene adds the same power to both halves, so the noisy one has this share of the noise:
+    1 / 2 + (power(noisy) - power(clean)) / (2 * power(noisy - clean)), taken between pixels.
+    """
+    halves = noisy + 0 * clean, clean + 0 * noisy, noisy - clean
+    a, b, both = (x.diff(dim=2).square().nanmean((1, 2, 3), keepdim=True) for x in halves)
+    share = (0.5 + (a - b) / (2 * both)).nan_to_num(1).clamp(0.5, 1)
+    return NoiseModel.fit(noisy, clean, (noisy - clean) * share.sqrt())
+
+
 def _told(patches: list[Patch], sources: list[Tensor], pixels: int) -> Iterator[Batch]:
     """The denoiser is told each pair's true noise, and the meter learns to read that."""
     device, rng = sources[0].device, np.random.default_rng(0)
     pairs = ((on_grid(patch.noisy[None]), on_grid(patch.clean[None])) for patch in patches)
-    models = [NoiseModel.fit(noisy, clean, noisy - clean) for noisy, clean in pairs]
+    models = [_true_noise(noisy, clean) for noisy, clean in pairs]
     fields = [torch.cat(field).to(device) for field in zip(*models, strict=True)]
     counts = torch.zeros(len(patches), len(sources[0]) - 2, device=device)
     for row, patch in zip(counts, patches, strict=True):
         row[: len(patch.counts)] = torch.from_numpy(patch.counts)
     large = _crops([x[:2] for x in sources], METER_CROP, METER_PIXELS * pixels, rng)
     for (crops, chosen), (whole, _) in zip(_crops(sources, CROP, pixels, rng), large, strict=True):
-        noise = misread(NoiseModel(*(field[chosen] for field in fields)))
+        # The meter will not read the level exactly.
+        error = torch.from_numpy(rng.lognormal(0, 0.25, (len(chosen), 1, 1))).to(fields[1])
+        noise = fields[0][chosen], fields[1][chosen] * error, fields[2][chosen]
         stacked = counts.shape[1] and rng.random() >= ALONE
         around = (crops[:, 2:], counts[chosen]) if stacked else ()
         noisy, clean = whole.unbind(1)
-        truth = NoiseModel.fit(noisy, clean, noisy - clean)
+        truth = _true_noise(noisy, clean)
         yield crops[:, 0], crops[:, 1], *noise, *around, noisy, *truth
 
 

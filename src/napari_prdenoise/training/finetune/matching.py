@@ -8,9 +8,11 @@ import numpy as np
 from napari_prdenoise.arrays import ImagePair, Region, regions
 from napari_prdenoise.arrays.axes import channel_axis
 from napari_prdenoise.arrays.pieces import Pieces
-from napari_prdenoise.inference.noise.metering import to_own_units
+from napari_prdenoise.inference.noise.metering import measure_planes, meter_for, to_own_units
 from napari_prdenoise.inference.series.neighbours import Series, block_means
+from napari_prdenoise.inference.tiles import replace_spikes
 from napari_prdenoise.jobs import Job, Progress
+from napari_prdenoise.models.model import load_model
 from napari_prdenoise.training.finetune import registration
 from napari_prdenoise.training.finetune.patches import Patch, evenly_spaced
 
@@ -47,12 +49,21 @@ def _mask(pair: ImagePair, region: Region) -> np.ndarray:
     return pair.mask[inner[pair.axes.index("Y")], inner[pair.axes.index("X")]]
 
 
+def _hide_spikes(planes: np.ndarray) -> None:
+    """A hot pixel in either half would set the gain, and teach nothing."""
+    samples = planes[:, None]
+    noise = measure_planes(samples, meter_for(load_model("fusion").variants[0]))
+    samples[replace_spikes(noise.to_units(samples), noise, None)] = np.nan
+
+
 def _read(pair: ImagePair, region: Region, series: Series | None) -> tuple[Patch, np.ndarray]:
     """A patch whose halves each span about 1, and what they were divided by."""
     noisy, clean = (image.read_planes(region)[None] for image in (pair.first, pair.second))
     units, noisy = to_own_units(noisy)
     # The network never sees a noisy image's flat patches, but a reference's are good targets.
     reference, clean = to_own_units(clean, hide_flat=False)
+    for planes in (noisy, clean):
+        _hide_spikes(planes[0])
     neighbours, counts = np.empty((0, *noisy.shape[1:]), np.float32), np.empty(0, np.float32)
     if series is not None:
         span = series.needed(region[series.axis], pair.first.shape[series.axis])
