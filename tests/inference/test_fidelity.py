@@ -28,7 +28,7 @@ from napari_prdenoise.models.catalogue import BUNDLED
 
 RNG = np.random.default_rng
 every_model = pytest.mark.parametrize("model", BUNDLED)
-pytestmark = [pytest.mark.weights, pytest.mark.filterwarnings("ignore:Next to no noise")]
+pytestmark = [pytest.mark.numerical, pytest.mark.filterwarnings("ignore:Next to no noise")]
 
 
 def floor(model, decibels):
@@ -205,8 +205,9 @@ def test_hot_pixels_are_removed_or_kept_and_leave_no_halo(model, height):
 
 
 @every_model
-def test_a_million_pixels_of_pure_noise_hold_no_false_spot(model):
-    result = prd.denoise(noise((1024, 1024)).astype(np.float32), model)
+def test_pure_noise_holds_no_false_spot(model):
+    side = 1024 if blind(model) else 400  # The papers' models are ten times slower.
+    result = prd.denoise(noise((side, side)).astype(np.float32), model)
     assert np.abs(result).max() < (2 if blind(model) else 3)
     assert result.std() < (0.05 if blind(model) else 0.15)
 

@@ -10,7 +10,7 @@ from scipy.ndimage import median_filter, uniform_filter
 
 import napari_prdenoise as prd
 
-pytestmark = [pytest.mark.weights, pytest.mark.filterwarnings("ignore:Next to no noise")]
+pytestmark = [pytest.mark.numerical, pytest.mark.filterwarnings("ignore:Next to no noise")]
 
 
 @pytest.mark.parametrize(("model", "slack"), [("fusion", 0), ("fusion-fast", 1)])

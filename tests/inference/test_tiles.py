@@ -44,6 +44,7 @@ def test_tiles_equal_the_whole(name, float32, least, monkeypatch):
     ("model", "index", "stack"),
     [(m, i, False) for m in BUNDLED for i in (0, -1)] + [("fusion", 0, True)],
 )
+@pytest.mark.numerical
 def test_the_halo_covers_all_that_a_pixel_depends_on(model, index, stack):
     variant = prd.load_model(model).variants[index]
     footprint, shape = variant.spec.footprint_with(stack), (1, variant.channels, 320, 320)
@@ -73,6 +74,7 @@ def test_the_halo_covers_all_that_a_pixel_depends_on(model, index, stack):
 @pytest.mark.parametrize("name", ["gray", "colour"])
 @pytest.mark.parametrize(("float32", "least"), [("1", 100), ("0", 60)])
 @given(gain=st.floats(-9, 9).map(lambda power: 10**power), offset=st.floats(-1e5, 1e5))
+@pytest.mark.numerical
 def test_gain_and_offset_pass_through(name, float32, least, gain, offset):
     image, axes = IMAGES[name][:64, :64].astype(float), "YXS"[: IMAGES[name].ndim]
     with pytest.MonkeyPatch.context() as patch:
@@ -115,6 +117,7 @@ def test_memory_mapped_input(tmp_path):
     np.testing.assert_array_equal(result, prd.denoise(IMAGES["gray"]))
 
 
+@pytest.mark.numerical
 def test_a_huge_lazy_stack_reads_only_what_is_asked_for():
     read = []
 

@@ -244,10 +244,9 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_result(tmp_path, monkeypat
 
         def report(step):
             steps.extend([step] if step.done else [])
-            if len(steps) == 2:
+            if len(steps) == 5 and not loaded:
+                loaded.extend(client.run(prepared_networks).values())
                 psutil.Process(next(iter(pids.values()))).kill()
-            if len(steps) == 10:
-                loaded.extend(client.run(prepared_networks, on_error="ignore").values())
 
         with connect(cluster.scheduler_address) as stream:
             settings = Settings(axes="TYX", context="T")

@@ -17,6 +17,8 @@ import napari_prdenoise as prd
 from napari_prdenoise.models.catalogue import BUNDLED
 from napari_prdenoise.models.networks.non_blind.noise_model import NoiseModel
 
+pytestmark = pytest.mark.numerical
+
 CLEAN = 200 * specimen((192, 192))
 
 

@@ -18,6 +18,8 @@ from napari_prdenoise.inference.planning import make_plan
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.settings import Settings
 
+pytestmark = pytest.mark.numerical
+
 both = pytest.mark.parametrize("model", ["feature-space", "fusion-paper"])
 RNG = np.random.default_rng
 

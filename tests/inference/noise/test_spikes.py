@@ -15,6 +15,8 @@ from napari_prdenoise.io.formats import open_images
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.settings import Settings
 
+pytestmark = pytest.mark.numerical
+
 CLUSTERS = {
     "pair": [[1, 1]],
     "diagonal": [[1, 0], [0, 0.6]],

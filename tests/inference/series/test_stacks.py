@@ -45,7 +45,7 @@ def moving(places):
 
 
 @pytest.mark.parametrize(("length", "least"), [(2, 1), (4, 2.3), (9, 5), (40, 9)])
-@pytest.mark.weights
+@pytest.mark.numerical
 def test_a_still_scene_gains(length, least):
     assert gain(movie(length), SCENE) > least
 
@@ -55,6 +55,7 @@ def test_a_still_scene_gains(length, least):
     [np.outer(np.arange(-12, 12), [0.7, -1.1]), noise((24, 2), 3)],
     ids=["drift", "jitter"],
 )
+@pytest.mark.numerical
 def test_motion_is_followed_and_the_result_is_not_moved(places):
     noisy, clean = moving(places)
     track = plan(noisy).series.track.reshape(-1, 2)
@@ -62,6 +63,7 @@ def test_motion_is_followed_and_the_result_is_not_moved(places):
     assert gain(noisy, clean, axes=None) > 4
 
 
+@pytest.mark.numerical
 def test_alternate_lines_that_are_displaced_stay_so():
     noisy, clean = moving(noise((24, 2), 2))
     for stack in (noisy, clean):
@@ -89,6 +91,7 @@ def test_unrelated_identical_and_fast_moving_planes_lose_little():
     assert "copies" in plan(movie(1).repeat(5, 0), "TYX").context
 
 
+@pytest.mark.numerical
 def test_unlabelled_channels_of_one_tissue_stay_apart():
     cells, count = label(texture(3) > 0.3)
     levels = np.random.default_rng(0).gamma(2, 6, (30, count + 1)) * (np.arange(count + 1) > 0)
@@ -97,7 +100,7 @@ def test_unlabelled_channels_of_one_tissue_stay_apart():
 
 
 @pytest.mark.parametrize("stride", [2, 3, 5])
-@pytest.mark.weights
+@pytest.mark.numerical
 def test_interleaved_channels_are_kept_apart(stride):
     clean = np.tile([15 * specimen((96, 96), 5 * i) for i in range(stride)], (12, 1, 1))
     noisy = np.random.default_rng(0).poisson(clean)
@@ -130,7 +133,7 @@ def test_molecules_that_blink_are_not_taken_for_noise():
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "poisson"])
-@pytest.mark.weights
+@pytest.mark.numerical
 def test_a_stack_of_pure_noise_holds_no_false_spot(kind):
     shape = 16, 256, 256
     stack = (
@@ -143,7 +146,7 @@ def test_a_stack_of_pure_noise_holds_no_false_spot(kind):
     ("width", "peak"),
     [pytest.param(0.7, 5, marks=FAINTEST), (0.7, 10), (0.7, 1e4), (1, 5), (1, 20), (2, 5)],
 )
-@pytest.mark.weights
+@pytest.mark.numerical
 def test_a_flash_stays_in_its_own_frame(width, peak):
     y, x = np.mgrid[:128, :128] % 32 - 16
     shape = np.exp(-0.5 * (y**2 + x**2) / width**2)

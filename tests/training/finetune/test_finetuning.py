@@ -27,7 +27,7 @@ def test_unfamiliar_noise_is_learned_in_the_noisy_images_units():
 
 
 @pytest.mark.parametrize("base", ["feature-space", "fusion-paper"])
-@pytest.mark.weights
+@pytest.mark.numerical
 def test_the_papers_models_are_tuned_too(base):
     model = prd.finetune(*humming(), base, seconds=50)
     test, truth = humming(seed=15)
@@ -38,7 +38,7 @@ def test_the_papers_models_are_tuned_too(base):
     ]
 
 
-@pytest.mark.weights
+@pytest.mark.numerical
 def test_a_model_that_was_tuned_on_a_stack_also_takes_single_planes():
     def movie(seed):
         hum = [humming(seed=seed + i)[0] - blobs((128, 128), seed + i) for i in range(3)]
@@ -67,7 +67,7 @@ def test_neighbours_are_left_out_if_the_reference_was_made_from_them(reference):
     assert ("not used" in note) != independent
 
 
-@pytest.mark.weights
+@pytest.mark.numerical
 def test_a_second_noisy_frame_is_a_reference():
     clean = blobs((4, 128, 128))
     first, second, test = (

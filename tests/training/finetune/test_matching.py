@@ -12,6 +12,8 @@ from napari_prdenoise.training.finetune.holdout import hold_out
 from napari_prdenoise.training.finetune.matching import match_pair
 from napari_prdenoise.training.finetune.patches import Patch
 
+pytestmark = pytest.mark.numerical
+
 CLEAN = photo().mean(-1)
 NOISY = CLEAN + noise(CLEAN.shape, 15)
 

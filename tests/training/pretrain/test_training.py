@@ -68,6 +68,7 @@ def test_validation_images_and_noise_are_held_out(folder):
     "family", sorted({*FAMILIES, *validation.UNSEEN}, key=lambda f: f.__name__)
 )
 @pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.numerical
 def test_noise_has_no_bias(family, channels):
     torch.manual_seed(0)
     clean = torch.rand(32, channels, 1, 1).expand(-1, -1, 64, 64)
@@ -77,6 +78,7 @@ def test_noise_has_no_bias(family, channels):
 
 
 @pytest.mark.parametrize("name", recipes.RECIPES)
+@pytest.mark.numerical
 def test_a_recipes_batches_are_usable(folder, name):
     torch.manual_seed(0)
     recipe = recipes.RECIPES[name]
@@ -100,6 +102,7 @@ def test_the_training_neighbours_are_those_that_inference_gathers(folder):
 
 @pytest.mark.usefixtures("quick")
 @pytest.mark.parametrize("device", ["cpu", pytest.param("auto", marks=pytest.mark.gpu)])
+@pytest.mark.numerical
 def test_an_interrupted_run_resumes_and_learns(folder, tmp_path, run, device):
     output = tmp_path / "mine.safetensors"
     job = pretraining.pretrain("fusion-gray", folder, output, seconds=30, device=device)

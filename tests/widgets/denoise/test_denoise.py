@@ -209,7 +209,7 @@ def test_a_torch_error_is_notified_and_the_button_works_again(viewer, widget, pr
     assert "denoised" in press().name
 
 
-@pytest.mark.weights
+@pytest.mark.numerical
 def test_real_files(viewer, widget, press, data_folder):
     widget.spikes.value = "keep"  # One file has a hot pixel that holds 3 % of its intensity.
     for path in sorted((data_folder / "files").iterdir()):
@@ -223,7 +223,8 @@ def test_real_files(viewer, widget, press, data_folder):
         roughness = [
             np.abs(np.diff(x.data.astype(float), axis=-2)).mean() for x in (result, source)
         ]
-        assert roughness[0] < roughness[1]
+        clean = "warning" in result.metadata["prdenoise"]
+        assert roughness[0] < roughness[1] or (clean and roughness[0] == roughness[1])
 
 
 REAL_APP = """

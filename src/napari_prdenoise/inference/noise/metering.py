@@ -73,18 +73,14 @@ def to_own_units(planes: np.ndarray, hide_flat: bool = True) -> tuple[PlaneNoise
 def _replicated(x: np.ndarray, noise: PlaneNoise) -> np.ndarray:
     """Which planes were enlarged by repeating each pixel three or more times.
 
-    Then at least 4 in 9 pixels equal both the next and the one below, and at most 1 equals neither.
+    Then two in three rows equal the next along a whole run of pixels, and so do the columns.
     """
-    corner = x[..., :-1, :-1]
-    equal = ((corner == x[..., 1:, :-1]) & (corner == x[..., :-1, 1:])).sum((2, 3))
-    blocky = ((corner != x[..., :-1, 1:]) & (corner != x[..., 1:, :-1]) & np.isfinite(corner)).sum(
-        (2, 3)
-    )
-    return (
-        (equal > 0.4 * np.isfinite(corner).sum((2, 3)))
-        & (blocky < 0.35 * equal)
-        & (noise.area == 0)
-    )
+    found = noise.area == 0
+    for planes in (x, x.swapaxes(2, 3)):
+        steps = np.abs(np.diff(planes[:, :, :256, : planes.shape[3] // 32 * 32], axis=2))
+        runs = steps.reshape(*steps.shape[:3], steps.shape[3] // 32, 32).sum(4)
+        found = found & ((runs == 0).sum((2, 3)) > 0.6 * np.isfinite(runs).sum((2, 3)))
+    return found
 
 
 @torch.inference_mode()
