@@ -187,7 +187,7 @@ def test_no_bad_entry_stops_a_folder_or_passes_for_a_success(run, tmp_path):
 
     status, text = run("denoise", folder, "-o", "out")
     assert status == 1 and "2 written, 0 already done, 10 failed" in text
-    assert "Skipped" in text.splitlines()[0] and text.count("Skipped") == 1
+    assert "Skipped" in text.strip().splitlines()[0] and text.count("Skipped") == 1
     assert names(tmp_path / "out") == ["linked", "z.tif"]
 
 
