@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from tifffile import TiffFileError
 
 from napari_prdenoise.arrays import Region
 from napari_prdenoise.io.atomic import atomic_path, refuse_moved
@@ -22,6 +23,7 @@ from napari_prdenoise.io.tiff.writer import create_tiff
 
 # Decoders report damage with any of these. Pillow's is SyntaxError.
 DAMAGE = (
+    TiffFileError,
     *(OSError, ValueError, RuntimeError, LookupError, SyntaxError, struct.error),
     *(ArithmeticError, TypeError, MemoryError),
 )
