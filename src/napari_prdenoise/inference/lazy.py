@@ -8,7 +8,7 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
-from napari_prdenoise.arrays import ImageArray, Region, Sliceable, regions
+from napari_prdenoise.arrays import ImageArray, Region, regions
 from napari_prdenoise.arrays.pieces import Pieces
 from napari_prdenoise.inference.engine import denoise_region
 from napari_prdenoise.inference.plan import Plan
@@ -18,15 +18,12 @@ from napari_prdenoise.jobs import drain
 SHORTEST_RUN = 8
 
 
-def _denoise_chunk(plan: Plan, source: Sliceable, chunk: Region) -> np.ndarray:
-    return drain(denoise_region(plan, ImageArray(source, plan.axes), chunk)).pixels
-
-
 def _denoise_blocks(
     plan: Plan, shape: tuple[int, ...], chunk: Region, places: list[Region], *blocks: np.ndarray
 ) -> np.ndarray:
     pieces = [(place, np.asarray(block)) for place, block in zip(places, blocks, strict=True)]
-    return _denoise_chunk(plan, Pieces(shape, blocks[0].dtype, pieces), chunk)
+    image = ImageArray(Pieces(shape, blocks[0].dtype, pieces), plan.axes)
+    return drain(denoise_region(plan, image, chunk)).pixels
 
 
 def _numbers(region: Region, steps: list[int]) -> list[tuple[int, ...]]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from napari_prdenoise.arrays import Region, invalid, regions
+from napari_prdenoise.arrays.axes import channel_axis
 from napari_prdenoise.inference import treatment
 from napari_prdenoise.inference.backends.devices import Device
 from napari_prdenoise.inference.noise.estimate import faint_channels, summarise
@@ -77,9 +78,9 @@ class Plan:
 
     @property
     def _channel_axis(self) -> int | None:
-        return self.axes.index("C") if "C" in self.axes else None
+        return channel_axis(self.noise.numbers.shape, self.axes)
 
-    @property
+    @cached_property
     def warning(self) -> str:
         """A sentence if there is next to no noise to remove, and otherwise nothing."""
         faint = faint_channels(self.noise, self._channel_axis)
