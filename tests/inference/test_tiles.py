@@ -69,6 +69,13 @@ def test_the_halo_covers_all_that_a_pixel_depends_on(model, index, stack):
             for where in (torch.tensor(False), far, near)
         )
     assert (other - same).abs().max() < 2e-6 < (closer - same).abs().max()
+    # In the other networks, running sums leave rounding errors in the gradient everywhere.
+    if not told:
+        result = variant.network(image.requires_grad_(), *told)[..., 128:136, 128:136]
+        [gradient] = torch.autograd.grad(result.square().sum(), image)
+        reach = gradient.abs().sum((0, 1)).nonzero()
+        assert 128 - footprint.halo <= reach.min() < 128 - footprint.halo + 20
+        assert reach.max() < 136 + footprint.halo
 
 
 @pytest.mark.parametrize("name", ["gray", "colour"])

@@ -88,6 +88,7 @@ def test_unrelated_identical_and_fast_moving_planes_lose_little():
     racing = np.stack([photo()[:96, 12 * i :, 1][:, :96] for i in range(5)])
     for clean in (unrelated, racing):
         assert gain(clean + noise(clean.shape, 25), clean) > -0.05
+    assert gain(movie(1).repeat(5, 0), SCENE) > -0.1
     assert "copies" in plan(movie(1).repeat(5, 0), "TYX").context
 
 

@@ -16,6 +16,7 @@ from napari_prdenoise.models.networks.architectures import build
 from napari_prdenoise.training import loop
 from napari_prdenoise.training.optimiser import Optimiser
 from napari_prdenoise.training.pretrain import pretraining, recipes, validation
+from napari_prdenoise.training.pretrain.synthesis.planes import meter_pool
 from napari_prdenoise.training.pretrain.synthesis.scenes import load_scenes
 from napari_prdenoise.training.pretrain.warm_start import warm_start
 
@@ -87,7 +88,8 @@ def test_a_recipes_batches_are_usable(folder, name):
         noisy, *rest = feed.pool(scenes, feed.mixture, 48)
         assert {len(x) for x in rest} == {len(noisy)} and len(noisy) > 80
         assert noisy.shape[2:] == (48, 48) and not noisy.isinf().any()
-        assert 0 < noisy.isnan().float().mean() < 0.2
+        # The meter also learns small images, which are crops with all but a corner hidden.
+        assert 0 < noisy.isnan().float().mean() < (0.2 if feed.pool is meter_pool else 0.05)
         assert all(x.isfinite().all() for x in rest if x.ndim < 5)
 
 

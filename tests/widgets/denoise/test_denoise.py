@@ -143,8 +143,7 @@ def test_saving_keeps_the_files_calibration_unless_the_layer_has_its_own(
         with tifffile.TiffFile(tmp_path / "b.tif") as tiff:
             np.testing.assert_array_equal(tiff.asarray(), result.data)
             assert (tiff.series[0].axes, tiff.imagej_metadata["finterval"]) == ("TYX", 3)
-            assert tiff.pages[0].resolution == pytest.approx(resolution, rel=1e-8)
-            assert tiff.imagej_metadata["unit"] == unit
+            assert (tiff.pages[0].resolution, tiff.imagej_metadata["unit"]) == (resolution, unit)
             assert str(tmp_path) not in tiff.imagej_metadata["Info"]
         for layer in viewer.layers:
             layer.scale, layer.units = (1, 50, 50), ("pixel", "nm", "nm")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 from xml.etree import ElementTree
 
@@ -122,8 +123,10 @@ def read_headers(tiff: tifffile.TiffFile, found: Sequence[Series]) -> list[Heade
     return headers
 
 
-def _resolution(header: Header, unit: str) -> tuple[float, ...]:
-    return tuple(1 / units.convert(header.steps.get(a, Step(1)), unit) for a in "XY")
+def _resolution(header: Header, unit: str) -> tuple[tuple[int, int], ...]:
+    """As fractions, since an older tifffile rounds a float such as 0.02."""
+    values = tuple(1 / units.convert(header.steps.get(a, Step(1)), unit) for a in "XY")
+    return tuple(Fraction(x).limit_denominator(2**32 - 1).as_integer_ratio() for x in values)
 
 
 def resolution_tags(header: Header) -> Fields:
