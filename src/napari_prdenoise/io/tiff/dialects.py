@@ -125,8 +125,12 @@ def read_headers(tiff: tifffile.TiffFile, found: Sequence[Series]) -> list[Heade
 
 def _resolution(header: Header, unit: str) -> tuple[tuple[int, int], ...]:
     """As fractions, since an older tifffile rounds a float such as 0.02."""
-    values = tuple(1 / units.convert(header.steps.get(a, Step(1)), unit) for a in "XY")
-    return tuple(Fraction(x).limit_denominator(2**32 - 1).as_integer_ratio() for x in values)
+    values = (1 / units.convert(header.steps.get(a, Step(1)), unit) for a in "XY")
+    # Both the numerator and the denominator must fit in 32 bits.
+    return tuple(
+        Fraction(x).limit_denominator(max(int((2**32 - 2) / max(x, 1)), 1)).as_integer_ratio()
+        for x in values
+    )
 
 
 def resolution_tags(header: Header) -> Fields:
