@@ -1,16 +1,15 @@
 """Finds the axis along which planes show one scene, and how that scene moves."""
 
 import itertools
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from napari_prdenoise.arrays import ImageArray, Region, regions
+from napari_prdenoise.arrays import ImageArray, regions
 from napari_prdenoise.arrays.axes import context_axis, describe_axis, stack_axes
 from napari_prdenoise.inference.noise.survey import ImageNoise
 from napari_prdenoise.inference.series.differences import noise_from_differences
-from napari_prdenoise.inference.series.motion import Spectra, find_comb, follow
+from napari_prdenoise.inference.series.motion import find_comb, follow
 from napari_prdenoise.inference.series.neighbours import Series
 from napari_prdenoise.inference.series.runs import RUN_LENGTH, Run, middle_patch, read_run
 from napari_prdenoise.inference.series.verdict import judge_axis
@@ -21,45 +20,40 @@ from napari_prdenoise.settings import Settings
 ALONE = "each plane on its own"
 # A shorter axis with no label is as likely to hold channels, and smaller planes tell too little.
 SHORTEST_UNLABELLED, SMALLEST_SIDE = 5, 24
-
-
-def _spectra(
-    image: ImageArray, run: Region, series: Series, noise: ImageNoise
-) -> Iterator[tuple[np.ndarray, float]]:
-    """What `follow` takes, for a run of any length."""
-    steps = [RUN_LENGTH if i == series.axis else n for i, n in enumerate(regions.shape_of(run))]
-    for part in regions.split(run, steps):
-        read = read_run(image, part, noise, series.comb)
-        yield from zip(read.values, read.noise, strict=True)
+# A long series is followed in runs, which share this many planes with the next.
+OVERLAP = 6
 
 
 def _track(image: ImageArray, series: Series, noise: ImageNoise) -> Job[np.ndarray]:
     """`Series.track`. Each channel, slice or interleaved series is followed on its own."""
     axes, axis, stride = image.axes, series.axis, series.stride
-    field = middle_patch(regions.whole(image.shape), axes)
-    spectra = Spectra(tuple(regions.shape_of(field)[axes.index(letter)] for letter in "YX"))
     shape = [1 if letter in "YXS" else n for letter, n in zip(axes, image.shape, strict=True)]
     track = np.zeros((*shape, 2), np.float32)
     steps = [n if i == axis or axes[i] in "YXS" else 1 for i, n in enumerate(image.shape)]
-    for run, first in itertools.product(regions.split(field, steps), range(stride)):
-        follower = follow(
-            itertools.islice(_spectra(image, run, series, noise), first, None, stride), spectra
-        )
-        if (places := (yield from follower)) is not None:
-            index = [0 if letter in "YXS" else s.start for letter, s in zip(axes, run, strict=True)]
-            track[(*index[:axis], slice(first, None, stride), *index[axis + 1 :])] = places
+    lines = regions.split(middle_patch(regions.whole(image.shape), axes), steps)
+    length, shared, advance = shape[axis], OVERLAP * stride, RUN_LENGTH * stride
+    # The last run is the longer one, since a short one would be followed badly.
+    starts = range(0, max(length - shared - advance // 2, 1), advance)
+    for line, start in itertools.product(lines, starts):
+        part = slice(start, length if start == starts[-1] else start + advance + shared)
+        run = read_run(image, regions.along(line, axis, part), noise, series.comb)
+        index = [0 if letter in "YXS" else s.start for letter, s in zip(axes, line, strict=True)]
+        for first in range(stride):
+            known = track[(*index[:axis], part, *index[axis + 1 :])][first::stride]
+            places = follow(run.values[first::stride], run.spectra)
+            places = np.zeros_like(known) if places is None else places
+            known[:] = places + (known - places)[:OVERLAP].mean(0)
+        yield Progress(0, 1)
     return track
 
 
 def _followed(image: ImageArray, series: Series, runs: list[Run], noise: ImageNoise) -> Job[Series]:
     """The series with its comb, and with its track if any of the sample `runs` moves."""
     series = replace(series, comb=find_comb(np.concatenate([run.planes for run in runs])))
-    for run in runs:
-        planes = list(zip(run.values, run.noise, strict=True))[:: series.stride]
-        if (yield from follow(planes, run.spectra)) is not None:
-            track = yield from _track(image, series, noise)
-            return replace(series, track=track if track.any() else None)
-    return series
+    if all(follow(run.values[:: series.stride], run.spectra) is None for run in runs):
+        return series
+    track = yield from _track(image, series, noise)
+    return replace(series, track=track if track.any() else None)
 
 
 def _describe(series: Series, image: ImageArray) -> str:

@@ -1,35 +1,24 @@
 """Follows a scene that drifts or jitters, by cross-correlation of smoothed planes."""
 
-from collections import deque
-from collections.abc import Iterable
-
 import numpy as np
 from scipy import fft, ndimage
-
-from napari_prdenoise.jobs import Job, Progress
 
 # Planes are blurred with this sigma, since finer detail is mostly noise. Their mean over a square
 # of this side is taken off, since that is mostly uneven light.
 FINE, COARSE = 1.2, 21
-# Each plane is matched to the planes before it, whose weights fall by this factor for each.
-MEMORY = 0.85
-# A track is used only if it takes this much off the mismatch of planes at these distances.
-LEAST_GAIN, LAGS = 0.03, (1, 3, 9)
-# Planes of noise alone can be shifted until they correlate by about 0.1.
-LEAST_CORRELATION = 0.2
-LEAST_MATCH = 0.65
+# Each plane is matched to the others, whose weights fall by this factor with each step away.
+MEMORY = 0.9
+# A track is used only if it makes planes agree this much better, and by this many times what
+# chance would give.
+LEAST_GAIN, SIGNIFICANCE = 0.03, 4
+# No frequency counts for more than this many times the usual power around it.
+PEAK = 6
 
 
 def _taper(size: int) -> np.ndarray:
-    return (
-        np.sin(
-            np.pi
-            / 2
-            * np.minimum(np.minimum(np.arange(size), np.arange(size)[::-1]) + 1, size / 8)
-            / (size / 8)
-        )
-        ** 2
-    )
+    """Rises from 0 to 1 over the outer eighths."""
+    from_edge = np.minimum(np.arange(size), np.arange(size)[::-1]) + 1
+    return np.sin(np.pi / 2 * np.minimum(8 * from_edge / size, 1)) ** 2
 
 
 class Spectra:
@@ -61,66 +50,89 @@ class Spectra:
         """The mean square of each plane."""
         return ((spectra.real**2 + spectra.imag**2) @ self.weights).sum(-1)
 
-    def moved(self, spectrum: np.ndarray, shift: np.ndarray) -> np.ndarray:
-        """The spectrum of the plane moved down and right by `shift`."""
-        down, across = (
-            np.asarray(np.exp(-1j * f * s), np.complex64)
-            for f, s in zip((self.fy, self.fx), shift, strict=True)
-        )
-        return spectrum * down[:, None] * across
+    def moved(self, spectra: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        """The spectra (n, ...) of the planes moved down and right by `shifts` (n, 2)."""
+        down = np.exp(-1j * self.fy * shifts[:, :1]).astype(np.complex64)
+        across = np.exp(-1j * self.fx * shifts[:, 1:]).astype(np.complex64)
+        return spectra * down[:, :, None] * across[:, None]
 
-    def shift(self, spectrum: np.ndarray, template: np.ndarray) -> np.ndarray:
-        """How far the scene lies down and right of the template's, up to a quarter of the plane."""
-        match = fft.irfft2(spectrum * template.conj(), self.shape)
+    def shifts(self, spectra: np.ndarray, templates: np.ndarray) -> np.ndarray:
+        """How far each scene lies down and right of its template's, up to a quarter of the plane.
+
+        A match of z deviations has the log likelihood z^2 / 2, and long steps are less likely.
+        """
+        match = fft.irfft2(spectra * templates.conj(), self.shape)
         rows, columns = (np.arange(-(size // 4), size // 4 + 1) for size in self.shape)
-        near = match[rows][:, columns]
-        row, column = np.unravel_index(near.argmax(), near.shape)
-        y, x = (rows[row], columns[column]) if near.max() > match[0, 0] else (0, 0)
-        steps = np.arange(-1, 2)
+        z = match[:, rows][..., columns] / (match.std((1, 2), keepdims=True) + 1e-30)
+        odds = z.clip(0) ** 2 / 2 - np.log1p((rows[:, None] ** 2 + columns**2) / 9)
+        row, column = np.unravel_index(odds.reshape(len(z), -1).argmax(1), z.shape[1:])
+        n, y, x = np.arange(len(z)), rows[row], columns[column]
         # The top of a parabola through three values.
-        before, top, after = np.array(
-            [match[(y + steps) % len(match), x], match[y, (x + steps) % match.shape[1]]], float
-        ).T
-        return np.array([y, x]) + (
-            (after - before) / np.maximum(4 * top - 2 * (before + after), 1e-300)
-        ).clip(-0.5, 0.5)
+        before = np.stack([match[n, y - 1, x], match[n, y, x - 1]], 1)
+        after = np.stack([match[n, y + 1, x], match[n, y, x + 1]], 1)
+        bend = np.maximum(4 * match[n, y, x, None] - 2 * (before + after), 1e-30)
+        return np.stack([y, x], 1) + ((after - before) / bend).clip(-0.5, 0.5)
 
 
-def _step(spectra: Spectra, spectrum: np.ndarray, noise: float, template: np.ndarray) -> np.ndarray:
-    """The shift from the template.
+def _first_places(planes: np.ndarray, spectra: Spectra) -> np.ndarray:
+    """Each plane is matched to those before it, around where the last few were."""
+    places, expected, template = np.zeros((len(planes), 2)), np.zeros((1, 2)), planes[:1]
+    for i in range(1, len(planes)):
+        plane = planes[i : i + 1]
+        place = expected + spectra.shifts(plane, spectra.moved(template, expected))
+        template = MEMORY * template + spectra.moved(plane, -place)
+        places[i], expected = place, (expected + place) / 2
+    return places
 
-    A scene that has changed matches somewhere by chance, so a jump must also reach LEAST_MATCH of
-    the correlation that the noise allows.
+
+def _templates(planes: np.ndarray, places: np.ndarray, spectra: Spectra) -> np.ndarray:
+    """For each plane, the sum of the others once they are moved to the place (0, 0)."""
+    distances = np.abs(np.subtract.outer(*[np.arange(len(planes))] * 2))
+    weights = (MEMORY**distances * (distances > 0)).astype(np.complex64)
+    return np.tensordot(weights, spectra.moved(planes, -places), 1)
+
+
+def _refined(planes: np.ndarray, places: np.ndarray, spectra: Spectra) -> np.ndarray:
+    for _ in range(2):
+        expected = ndimage.median_filter(places, (5, 1), mode="nearest")
+        templates = spectra.moved(_templates(planes, places, spectra), expected)
+        places = expected + spectra.shifts(planes, templates)
+    return places
+
+
+def _agreement(planes: np.ndarray, places: np.ndarray, spectra: Spectra) -> tuple[float, float]:
+    """The summed covariance of the planes with their templates, and its standard error.
+
+    Planes that agree add only to the real parts of the products, and chance adds to both alike.
     """
-    step, own = spectra.shift(spectrum, template), spectra.power(spectrum)
-    shared = ((spectrum * spectra.moved(template, step).conj()).real @ spectra.weights).sum()
-    possible = np.sqrt(max(own - noise, 0.1 * own) * spectra.power(template))
-    return step if np.abs(step).max() < 2 or shared > LEAST_MATCH * possible else 0 * step
+    products = spectra.moved(planes, -places) * _templates(planes, places, spectra).conj()
+    chance = 2 * np.square(products.imag * spectra.weights).sum(dtype=float)
+    return float((products.real @ spectra.weights).sum()), float(np.sqrt(chance))
 
 
-def follow(planes: Iterable[tuple[np.ndarray, float]], spectra: Spectra) -> Job[np.ndarray | None]:
-    """The scene's place (Y, X) in each plane, or None unless shifting by it clearly helps.
+def _without_hum(planes: np.ndarray) -> np.ndarray:
+    """Periodic interference has a phase of its own in each plane, which would pass for motion."""
+    power = np.square(np.abs(planes)).mean(0) + 1e-30
+    usual = np.exp(ndimage.uniform_filter(np.log(power), 11, mode=("wrap", "mirror")))
+    return planes * np.minimum(PEAK * usual / power, 1)
 
-    Each plane comes as its spectrum and the power of the noise in that.
+
+def follow(planes: np.ndarray, spectra: Spectra) -> np.ndarray | None:
+    """The scene's place (Y, X) in each of the `planes`' spectra, or None unless it clearly moves.
+
+    Even noise agrees better once it is shifted to match. So the places are found from half of the
+    frequencies, and must then help the other half.
     """
-    places: list[np.ndarray] = []
-    recent: deque[np.ndarray] = deque(maxlen=max(LAGS))
-    energy = still = followed = 0.0
-    template = None
-    for spectrum, noise in planes:
-        step = np.zeros(2) if template is None else _step(spectra, spectrum, noise, template)
-        template = spectrum + (0 if template is None else MEMORY * spectra.moved(template, step))
-        places.append(places[-1] + step if places else step)
-        for lag in (lag for lag in LAGS if lag <= len(recent)):
-            earlier, shift = recent[-lag], np.rint(places[-1] - places[-1 - lag])
-            energy += spectra.power(spectrum) + spectra.power(earlier)
-            still += spectra.power(spectrum - earlier)
-            followed += spectra.power(spectrum - spectra.moved(earlier, shift))
-        recent.append(spectrum)
-        if len(places) % 64 == 0:
-            yield Progress(0, 1)
-    helps = followed < min((1 - LEAST_GAIN) * still, (1 - LEAST_CORRELATION) * energy)
-    return np.array(places) if helps else None
+    planes = _without_hum(planes)
+    rows, columns = np.indices(planes.shape[1:]) // 2
+    half = (rows + columns) % 2 == 0
+    used, spare = planes * half, planes * ~half
+    places = _refined(used, _first_places(used, spectra), spectra)
+    followed, error = _agreement(spare, places, spectra)
+    gain = followed - _agreement(spare, 0 * places, spectra)[0]
+    if gain <= max(LEAST_GAIN * followed, SIGNIFICANCE * error) or np.ptp(places, 0).max() < 0.75:
+        return None
+    return _refined(planes, places, spectra)
 
 
 def find_comb(planes: np.ndarray) -> int:

@@ -61,17 +61,17 @@ class Run:
         All are mean squares in the band that `Spectra` compares. The change also takes in a tenth
         of any step in mean brightness, which channels have and a movie does not.
         """
-        rows, power = [], self.spectra.power
-        last = len(self.planes) - lag
+        power, last = self.spectra.power, len(self.planes) - lag
+        if last < 1:
+            return np.empty((0, 3))
         # Even steps could fall on only one of several interleaved series.
-        for i in np.unique((np.arange(PAIRS) * 0.618 % 1 * last).astype(int)) if last > 0 else ():
-            a, b = self.values[i], self.values[i + lag]
-            moved = self.spectra.moved(a, self.spectra.shift(b, a))
-            noise = self.noise[i] + self.noise[i + lag]
-            step = np.nan_to_num(self.planes[i] - self.planes[i + lag]).mean()
-            change = power(b - moved) + 0.1 * step**2 - TOLERANCE * noise
-            rows.append((max(change, 0), max(power(a) + power(b) - noise, 0), noise))
-        return np.reshape(rows, (-1, 3)).clip((0, 0, 1e-30))
+        first = np.unique((np.arange(PAIRS) * 0.618 % 1 * last).astype(int))
+        a, b = self.values[first], self.values[first + lag]
+        moved = self.spectra.moved(a, self.spectra.shifts(b, a))
+        noise = self.noise[first] + self.noise[first + lag]
+        step = np.nan_to_num(self.planes[first] - self.planes[first + lag]).mean((1, 2))
+        change = power(b - moved) + 0.1 * step**2 - TOLERANCE * noise
+        return np.stack([change, power(a) + power(b) - noise, noise], 1).clip((0, 0, 1e-30))
 
     def likeness(self, lag: int) -> float:
         """How planes correlate in bins of 8 x 8 pixels, where a smooth scene outweighs noise."""
