@@ -3,12 +3,14 @@
 python benchmarks/stacks.py DATA [SPLIT] [MODEL]
 """
 
+import runpy
 import sys
 from pathlib import Path
 
 import numpy as np
 import tifffile
 from datasets import clean_images, real_pairs
+from scipy import ndimage
 
 import napari_prdenoise as prd
 
@@ -95,8 +97,34 @@ def flashes(side=192, spacing=32, length=15):
         print(f"largest spot in pure {name} noise: {np.abs(both(noise)[1]).max():.2f} sigma")
 
 
+def traces():
+    """Cells are discs around the places that flicker most, and a transient is a rise of a third."""
+    scenes = runpy.run_path(str(DATA.parent / "scenes.py"))
+    movies = scenes["movies"](RNG, scenes["specimen"](1))
+    case = next(case for case in movies if case.name == "calcium")
+    flicker, (y, x) = (
+        ndimage.gaussian_filter(case.clean.std(0), 2),
+        np.indices(case.clean.shape[1:]),
+    )
+    centres = np.argwhere((flicker == ndimage.maximum_filter(flicker, 9)) & (flicker > 0.15))
+    discs = np.stack([np.hypot(y - row, x - column) < 4.5 for row, column in centres])
+    true, raw, ours = (
+        np.tensordot(movie, discs, ((1, 2), (1, 2))) / discs.sum((1, 2))
+        for movie in (case.clean, case.noisy, prd.denoise(case.noisy, MODEL))
+    )
+    best = min(np.std(ndimage.uniform_filter1d(raw, n, 0) - true) for n in range(1, 16))
+    rises = [trace[4:] - trace[:-4] for trace in (true, ours)]
+    peaks = (true == ndimage.maximum_filter1d(true, 9, 0))[4:] & (rises[0] > true[:-4] / 3)
+    print(
+        f"\n{len(discs)} calcium traces: {np.sqrt(np.mean((ours - true) ** 2)) / best:.2f} of the "
+        f"best moving average's error; {peaks.sum()} transients keep "
+        f"{rises[1][peaks].sum() / rises[0][peaks].sum():.0%} of their height"
+    )
+
+
 if __name__ == "__main__":
     fields = frames("fmd")
     gains(fields)
     harm(fields)
     flashes()
+    traces()

@@ -7,7 +7,7 @@ import torch
 import zarr
 from hypothesis import given
 from hypothesis import strategies as st
-from scenery import agreement, blobs, noise, noisy_blobs, noisy_photo
+from scenery import agreement, blobs, noise, noisy_blobs, noisy_photo, rms
 
 import napari_prdenoise as prd
 from napari_prdenoise.arrays import ImageArray, regions
@@ -32,12 +32,16 @@ IMAGES = {"gray": noisy_blobs((230, 251)), "colour": noisy_photo(), "awkward": a
 
 
 @pytest.mark.parametrize("name", IMAGES)
-@pytest.mark.parametrize(("float32", "least"), [("1", 100), ("0", 70)])
-def test_tiles_equal_the_whole(name, float32, least, monkeypatch):
+@pytest.mark.parametrize("float32", ["1", "0"])
+def test_tiles_match_the_whole_and_leave_no_seam(name, float32, monkeypatch):
     monkeypatch.setenv("PRDENOISE_FLOAT32", float32)
-    tiled, whole = (prd.denoise(IMAGES[name], tile=tile) for tile in (63, 1000))
-    ordinary = whole < 1e4
-    assert agreement(tiled[ordinary], whole[ordinary]) > least
+    image = IMAGES[name]
+    tiled, whole = (prd.denoise(image, tile=tile) for tile in (63, 1000))
+    ordinary = image < 1e4
+    error = np.where(ordinary, tiled - whole, 0) / rms((image - whole)[ordinary])
+    assert rms(error) < (0.001 if float32 == "1" else 0.01)
+    steps = [rms(line) for axis in (0, 1) for line in np.diff(error.swapaxes(0, axis), axis=0)]
+    assert max(steps) < (0.005 if float32 == "1" else 0.02)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +49,7 @@ def test_tiles_equal_the_whole(name, float32, least, monkeypatch):
     [(m, i, False) for m in BUNDLED for i in (0, -1)] + [("fusion", 0, True)],
 )
 @pytest.mark.numerical
-def test_the_halo_covers_all_that_a_pixel_depends_on(model, index, stack):
+def test_the_halo_covers_what_a_pixel_depends_on(model, index, stack):
     variant = prd.load_model(model).variants[index]
     footprint, shape = variant.spec.footprint_with(stack), (1, variant.channels, 320, 320)
     image, told = torch.tensor(noise(shape, 0.4), dtype=torch.float32), []
@@ -68,8 +72,8 @@ def test_the_halo_covers_all_that_a_pixel_depends_on(model, index, stack):
             variant.network(torch.where(where, -image, image), *told)[inside]
             for where in (torch.tensor(False), far, near)
         )
-    assert (other - same).abs().max() < 2e-6 < (closer - same).abs().max()
-    # In the other networks, running sums leave rounding errors in the gradient everywhere.
+    # A network that is told the noise has a halo that leaves out half a percent of it.
+    assert (other - same).abs().max() < (0.002 if told else 2e-6) < (closer - same).abs().max()
     if not told:
         result = variant.network(image.requires_grad_(), *told)[..., 128:136, 128:136]
         [gradient] = torch.autograd.grad(result.square().sum(), image)

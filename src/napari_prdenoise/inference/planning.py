@@ -72,10 +72,10 @@ def _assign(variants: list[Variant], noise: ImageNoise, axis: int | None) -> np.
     """`Plan.chosen`. All of a channel's planes share a network, so that a movie cannot flicker."""
     channels = variants[0].channels
     chosen = np.zeros((noise.numbers.size, noise.planes.unit.shape[1] // channels), int)
-    for numbers in [noise.numbers] if axis is None else np.moveaxis(noise.numbers, axis, 0):
+    for numbers in noise.by_channel(axis):
         for group in range(chosen.shape[1]):
-            planes = noise.planes[numbers.ravel()].grouped(channels)[group :: chosen.shape[1]]
-            chosen[numbers.ravel(), group] = nearest_variant(variants, planes)
+            planes = noise.planes[numbers].grouped(channels)[group :: chosen.shape[1]]
+            chosen[numbers, group] = nearest_variant(variants, planes)
     return chosen
 
 

@@ -14,7 +14,7 @@ class Needs(Enum):
 
 @dataclass(frozen=True)
 class Footprint:
-    """Tiles start on multiples of `grid`, and depend on pixels up to `halo` beyond them."""
+    """Tiles start on multiples of `grid`, and need the pixels up to `halo` beyond them."""
 
     grid: int
     halo: int

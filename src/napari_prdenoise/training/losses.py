@@ -18,7 +18,7 @@ Loss = Callable[..., Tensor]
 FEATURE_WEIGHT = 0.01
 # This share of each batch goes around the gated units, so that the weights also serve without them.
 FAST_SHARE = 0.2
-STACK_WEIGHT = 0.45
+STACK_WEIGHT = 0.8
 
 
 def _error(estimate: Tensor, noisy: Tensor, clean: Tensor) -> tuple[Tensor, Tensor]:
@@ -74,7 +74,7 @@ def told_log_mse(
     error, noise = _error(estimate, noisy, clean)
     variance = F.interpolate(model.variance_at(local_mean(clean + 0 * noisy)), scale_factor=2)
     power = noise.square() + 0.2 * variance * noisy.isfinite() + 1e-14
-    power = power * (0.003 if told[3:] else 0.008)
+    power = power * (0.001 if told[3:] else 0.008)
     plain = _log_error(error, power.mean((1, 2, 3)))
     return (
         2 * plain + _log_error(error * variance.rsqrt(), (power / variance).mean((1, 2, 3)))

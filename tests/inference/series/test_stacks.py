@@ -19,7 +19,6 @@ from napari_prdenoise.jobs import drain
 from napari_prdenoise.models.spec import Footprint, Neighbourhood
 from napari_prdenoise.settings import Settings
 
-FAINTEST = pytest.mark.xfail(reason="a stack keeps two thirds of what a plane does of such a flash")
 SCENE = photo().mean(-1)[:96, :112]
 
 
@@ -128,6 +127,26 @@ def test_differences_tell_still_texture_from_noise_and_coarse_noise_from_a_speci
     assert rms(prd.denoise(noisy, axes="TYX") - clean) < 4
 
 
+def test_a_smooth_scene_under_blotchy_noise_is_one_series():
+    clean = 100 + 4 * texture(14, (128, 128))
+    blotches = np.stack([texture(2, (128, 128), seed=i + 9) for i in range(4)])
+    noisy = clean + noise(blotches.shape, 10) + 3 * blotches
+    assert plan(noisy, "TYX").context == "planes along time"
+    assert gain(noisy, clean) > 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.numerical
+def test_jitter_is_followed_under_a_photon_a_pixel_and_under_hum(seed):
+    rng, (y, x) = np.random.default_rng(seed), np.indices((96, 96))
+    places = rng.normal(0, 3, (70, 2))
+    counts = rng.poisson(moving(places)[1].clip(0) / 8)
+    hum = np.sin(0.9 * x + 0.4 * y + rng.uniform(0, 7, (70, 1, 1)))
+    for noisy in (counts, counts + hum):
+        assert (plan(noisy, "TYX").series.track.reshape(-1, 2) - places).std(0).max() < 0.4
+    assert plan(rng.poisson(moving(0 * places)[1] / 8) + hum, "TYX").series.track is None
+
+
 def test_molecules_that_blink_are_not_taken_for_noise():
     clean = 10 + 150 * np.stack([puncta(0.02, 1.1, (96, 96), i) for i in range(12)])
     assert gain(np.random.default_rng(0).poisson(clean), clean) > -0.1
@@ -145,7 +164,7 @@ def test_a_stack_of_pure_noise_holds_no_false_spot(kind):
 
 @pytest.mark.parametrize(
     ("width", "peak"),
-    [pytest.param(0.7, 5, marks=FAINTEST), (0.7, 10), (0.7, 1e4), (1, 5), (1, 20), (2, 5)],
+    [(0.7, 5), (0.7, 10), (0.7, 1e4), (1, 5), (1, 20), (2, 5)],
 )
 @pytest.mark.numerical
 def test_a_flash_stays_in_its_own_frame(width, peak):

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from napari_prdenoise.inference.backends.devices import TURN, Device
 from napari_prdenoise.inference.backends.onednn import fuse, has_fused_kernels
 from napari_prdenoise.models.model import Variant
 from napari_prdenoise.models.networks.base import Network
+from napari_prdenoise.models.networks.cells import padded
 
 ONEDNN = has_fused_kernels()
 # glibc returns freed blocks to the system, and faults them in again for every layer, until it
@@ -37,20 +37,14 @@ def _network(variant: Variant, device: Device) -> Network:
     return copies[device]
 
 
-def _padded(x: Tensor, grid: int) -> Tensor:
-    height, width = x.shape[-2:]
-    if x.ndim > 3 and (height % grid or width % grid):
-        return F.pad(x, (0, -width % grid, 0, -height % grid), value=torch.nan)
-    return x
-
-
 @contextmanager
 def prepared(
     variant: Variant, device: Device, inputs: Sequence[Tensor], grid: int
 ) -> Iterator[tuple[Any, list[Tensor]]]:
     """The network on the device, and its inputs there. Those that are images are padded."""
     with TURN, torch.inference_mode():
-        yield _network(variant, device), [_padded(x.to(device.where), grid) for x in inputs]
+        there = (x.to(device.where) for x in inputs)
+        yield _network(variant, device), [padded(x, grid) if x.ndim > 3 else x for x in there]
 
 
 @cache
@@ -67,8 +61,8 @@ def _predict_on_cuda(variant: Variant, device: Device, inputs: list[Tensor], gri
     with torch.cuda.stream(upload):
         inputs = [x.pin_memory().to(device.where, non_blocking=True) for x in inputs]
     upload.record_event().synchronize()
-    with prepared(variant, device, inputs, grid) as (network, padded):
-        noise = network(*padded)
+    with prepared(variant, device, inputs, grid) as (network, there):
+        noise = network(*there)
         download.wait_stream(torch.cuda.current_stream(device.where))
         with torch.cuda.stream(download):
             result = noise.to("cpu", non_blocking=True)
@@ -86,6 +80,6 @@ def predict_noise(variant: Variant, device: Device, grid: int, *inputs: np.ndarr
     if device.where.type == "cuda":
         noise = _predict_on_cuda(variant, device, tensors, grid)
     else:
-        with prepared(variant, device, tensors, grid) as (network, padded):
-            noise = network(*padded).cpu()
+        with prepared(variant, device, tensors, grid) as (network, there):
+            noise = network(*there).cpu()
     return noise.numpy()[..., : inputs[0].shape[-2], : inputs[0].shape[-1]]

@@ -42,9 +42,9 @@ class Noise:
 def _channels(noise: ImageNoise, axis: int | None) -> list[PlaneNoise]:
     """For each sample of each channel, the planes in which anything varies. Fields are (n, ...)."""
     return [
-        channel[channel.unit[:, sample] > 0, sample]
-        for channel in noise.by_channel(axis)
-        for sample in range(channel.unit.shape[1])
+        noise.planes[numbers[varies], sample]
+        for numbers in noise.by_channel(axis)
+        for sample, varies in enumerate(noise.planes.unit[numbers].T > 0)
     ]
 
 

@@ -9,6 +9,7 @@ from napari_prdenoise.arrays.invalid import find_ground, find_invalid, find_miss
 from napari_prdenoise.inference.backends.devices import TURN
 from napari_prdenoise.inference.noise.plane_noise import SHARES, PlaneNoise
 from napari_prdenoise.models.model import Variant, load_model
+from napari_prdenoise.models.networks.cells import padded
 from napari_prdenoise.models.networks.non_blind import meter
 from napari_prdenoise.models.networks.non_blind.network import NonBlindNetwork
 from napari_prdenoise.models.networks.non_blind.noise_model import (
@@ -46,9 +47,7 @@ def _centre_and_span(plane: np.ndarray) -> tuple[float, float]:
 
 def on_grid(planes: np.ndarray) -> Tensor:
     """Float32 planes, padded with missing pixels to the size that a noise model is fitted on."""
-    height, width = planes.shape[-2:]
-    padding = 0, -width % meter.GRID, 0, -height % meter.GRID
-    return F.pad(torch.from_numpy(planes), padding, value=torch.nan)
+    return padded(torch.from_numpy(planes), meter.GRID)
 
 
 def to_own_units(planes: np.ndarray, hide_flat: bool = True) -> tuple[PlaneNoise, np.ndarray]:

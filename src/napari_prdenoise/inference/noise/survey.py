@@ -55,10 +55,10 @@ class ImageNoise:
         noisiest = self.planes.sigma.max(1)[around].argmax(0)
         return np.take_along_axis(around, noisiest[None], 0)[0]
 
-    def by_channel(self, axis: int | None) -> list[PlaneNoise]:
-        """The measured planes of each channel along `axis`, or without one, all of them."""
+    def by_channel(self, axis: int | None) -> list[np.ndarray]:
+        """The numbers of the measured planes of each channel along `axis`, or else of them all."""
         groups = [self.numbers] if axis is None else np.moveaxis(self.numbers, axis, 0)
-        return [self.planes[numbers.ravel()] for numbers in groups]
+        return [numbers.ravel() for numbers in groups]
 
     def transposed(self, order: Sequence[int]) -> "ImageNoise":
         """The noise of `image.transpose(order)`."""

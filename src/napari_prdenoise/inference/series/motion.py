@@ -12,7 +12,7 @@ MEMORY = 0.9
 # chance would give.
 LEAST_GAIN, SIGNIFICANCE = 0.03, 4
 # No frequency counts for more than this many times the usual power around it.
-PEAK = 6
+PEAK = 2.5
 
 
 def _taper(size: int) -> np.ndarray:

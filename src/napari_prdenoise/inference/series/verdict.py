@@ -48,12 +48,15 @@ def _judge(runs: list[Run], labelled: bool) -> Verdict:
         if least < 0.65 * changed(1) - STILL / 6:
             stride = next(s for s in strides if changed(s) <= 0.6 * least + 0.4 * changed(1))
     near, (change, scene, noise) = changed(stride), pairs(stride).T
-    if changed(stride, 0.25 if labelled else 0.6) > UNRELATED:
+    likeness = max(run.likeness(stride) for run in runs)
+    # A scene with no fine detail shows only in its coarse shape, and the rest is misread noise.
+    smooth = labelled and likeness > 0.5 and np.median(change / noise) < 1.5
+    if changed(stride, 0.25 if labelled else 0.6) > UNRELATED and not smooth:
         return Verdict(runs, reason="they show different things")
     gradual = near < 0.7 * changed(3 * stride) < np.inf
     # The noise of scanners and cameras has slow parts, which read as a small change.
     still = near < STILL or (near < 2 * STILL and np.median(change / noise) < 0.6)
-    shown = np.median(scene / noise) > 0.25 or max(run.likeness(stride) for run in runs) > 0.4
+    shown = np.median(scene / noise) > 0.25 or likeness > 0.4
     if not (labelled or (shown and (still or gradual))):
         return Verdict(runs, reason="they do not clearly show one scene")
 

@@ -22,6 +22,13 @@ def from_cells(cells: Tensor) -> Tensor:
     return cells.unflatten(1, (scale, scale)).permute(0, 3, 4, 1, 5, 2).flatten(4).flatten(2, 3)
 
 
+def padded(image: Tensor, grid: int) -> Tensor:
+    """With missing pixels added below and to the right, until `grid` divides its sides."""
+    height, width = image.shape[-2:]
+    padding = 0, -width % grid, 0, -height % grid
+    return F.pad(image, padding, value=torch.nan) if any(padding) else image
+
+
 def with_presence(cells: Tensor) -> Tensor:
     """Stacks the values, with 0 for NaN, on a mask that is 1 where a pixel is present."""
     return torch.stack([cells, cells * 0 + 1]).nan_to_num_(0)

@@ -20,7 +20,7 @@ from napari_prdenoise.training.pretrain.synthesis.scenes import Scenes, load_sce
 from napari_prdenoise.training.pretrain.validation import accuracy, psnr, validation_sets
 from napari_prdenoise.training.pretrain.warm_start import warm_start
 
-CHECKPOINT_SECONDS = 120
+CHECKPOINT_SECONDS = 300
 WARM_UP_STEPS = 100
 LARGE_CROPS_FROM = 0.7
 BATCH_PIXELS = {"cpu": 75_000, "cuda": 600_000, "mps": 150_000}

@@ -46,8 +46,8 @@ def _fusion(channels: int) -> Recipe:
     blocks = outer, middle, replace(outer, units=1)
     sizes = NonBlindSizes(channels, 2, stem, width, blocks, meter=48 if gray else 64)
     mixture = mixtures.GRAY if gray else mixtures.COLOUR
-    planes = Feed(plane_pool, mixture + mixtures.TOLD_ONLY, (80, 112), 1.3, flips=2)
-    stacks = Feed(stack_pool, mixtures.STACKS, (64, 96), 0.45 if gray else 0.12, flips=4)
+    planes = Feed(plane_pool, mixture + mixtures.TOLD_ONLY, (80, 112), 1.0, flips=2)
+    stacks = Feed(stack_pool, mixtures.STACKS, (64, 96), 0.72 if gray else 0.17, flips=4)
     images = Feed(
         meter_pool,
         mixtures.for_meter(mixture) + (mixtures.GRAINS if gray else mixtures.CAMERAS),

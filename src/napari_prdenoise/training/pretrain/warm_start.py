@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import safetensors.torch
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from napari_prdenoise.models.model import load_model
+from napari_prdenoise.models.catalogue import DAMAGE, model_files, read_header
 from napari_prdenoise.models.networks.base import Network
 
 
@@ -22,19 +23,35 @@ def _fitted(old: Tensor, fresh: Tensor) -> Tensor:
     return old
 
 
+def _nearest(start: str, channels: int) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """The weights and provenance of a model's first network with these channels, or its first.
+
+    The network is not built, so it may lack layers that its architecture has gained since.
+    """
+    found = [
+        (path, f"{index}.", entry)
+        for path in model_files(start)
+        for index, entry in enumerate(read_header(path)["variants"])
+    ]
+    path, prefix, entry = min(found, key=lambda each: each[2]["sizes"]["channels"] != channels)
+    tensors = safetensors.torch.load_file(path).items()
+    weights = {key.removeprefix(prefix): x.float() for key, x in tensors if key.startswith(prefix)}
+    return weights, entry["provenance"]
+
+
 def warm_start(network: Network, start: str) -> dict[str, Any]:
     """Copy in a model's weights, and return their provenance. Further layers stay fresh."""
-    model = load_model(start)
-    base = model.variant(network.sizes.channels) or model.variants[0]
+    model_files(start)  # A wrong name has a message of its own.
     state = network.state_dict()
     try:
-        for key, old in base.network.state_dict().items():
+        weights, provenance = _nearest(start, network.sizes.channels)
+        for key, old in weights.items():
             # A blind network's stem has the same first inputs as one that is told the noise.
             name = key if key in state else key.replace("stem.conv", "stem")
             state[name] = _fitted(old, state[name])
         network.load_state_dict(state)
-    except (KeyError, RuntimeError) as error:
+    except DAMAGE as error:
         raise ValueError(
-            f"'{start}' has other sizes than the recipe. Start from another model."
+            f"'{start}' is damaged, or has other sizes than the recipe. Start from another model."
         ) from error
-    return base.provenance
+    return provenance

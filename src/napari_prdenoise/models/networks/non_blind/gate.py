@@ -16,8 +16,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from napari_prdenoise.models.networks.cells import box_mean, from_cells, to_cells
+from napari_prdenoise.models.networks.cells import box_mean, to_cells
 from napari_prdenoise.models.networks.layers import Conv, Level, as_input
+from napari_prdenoise.models.networks.non_blind.change import MEASURES, change
+from napari_prdenoise.models.networks.non_blind.flashes import flashes
 from napari_prdenoise.models.networks.non_blind.noise_model import NoiseModel
 
 # The distances at which the blocks on one side begin, and last the distance beyond them.
@@ -29,10 +31,11 @@ BLOCKS = len(OFFSETS)
 # A cell whose mean squared difference is over this many noise variances is never averaged in, so
 # that nothing bright can leave a ghost. One photon among sparse counts stays under it.
 LARGEST = 1000
-# A spot of sigma 0.75 is this high beside its peak. One is partly kept from CLEAR standard
-# deviations on, which noise reaches in about five of a million pixels, and wholly from one more.
-SPOT_SIDE, CLEAR = 0.41, 4.4
-GRID, REACH = 8, 20  # In cells.
+# Flashes are looked for against this many blocks on each side.
+NEAR = 3
+# Large inputs let the small weights that Adam reaches count.
+GAIN = 6
+GRID = 8  # In cells.
 
 
 class Neighbours(NamedTuple):
@@ -52,21 +55,12 @@ def _evidence(steps: Tensor, variance: Tensor) -> list[Tensor]:
     return [(steps.mean(2) * unit).clamp_(-6, 6), (size * unit).clamp_max_(6) - 1]
 
 
-@torch.no_grad()
-def flashes(shift: Tensor, noise: NoiseModel) -> Tensor:
-    """From 0 to 1 for each cell (n, 1, y, x): how surely averaging would erase a narrow spot.
-
-    `shift` is what averaging adds, in units of the noise. A matched filter reads it in standard
-    deviations, with more margin for noise that is coarse or has long tails. The network alone
-    averages such spots away while they are faint, since few planes have any.
-    """
-    x = F.pad(from_cells(-shift), (1, 1, 1, 1))
-    x = x[..., 1:-1] + SPOT_SIDE * (x[..., :-2] + x[..., 2:])
-    x = x[..., 1:-1, :] + SPOT_SIDE * (x[..., :-2, :] + x[..., 2:, :])
-    coarseness = noise.traits[..., 3:5].amax((1, 2), keepdim=True).exp().clamp_min(1)[..., None]
-    margin = 3 * (noise.kurtosis - 3.05).relu().sqrt()[..., None, None]
-    clarity = F.max_pool2d(x, 2) / (1 + 2 * SPOT_SIDE**2) / coarseness - margin
-    return F.max_pool2d((clarity.amax(1, keepdim=True) - CLEAR).clamp(0, 1), 3, 1, 1)
+def _flashes(steps: Tensor, weights: Tensor, sigma: Tensor) -> Tensor:
+    """Against the near blocks, which hold `weights` planes a cell: (n, block, 1, 1, y, x)."""
+    steps, weights = (x.detach().unflatten(1, (2, -1))[:, :, :NEAR] for x in (steps, weights))
+    planes = weights.sum((1, 2))
+    excess = -(steps * weights).sum((1, 2)) * (planes * (planes + 1)).clamp_min(1).rsqrt()
+    return flashes(excess, (planes > 0).float().expand_as(excess), sigma[:, None])
 
 
 class Gate(nn.Module):
@@ -77,13 +71,26 @@ class Gate(nn.Module):
         self.first = Conv(4 * (2 * channels + 3), width, 3, relu=True, bias=True)
         self.levels = Level(width, 2 * width, Level(2 * width, 2 * width, nn.Identity()))
         self.together = nn.Sequential(
-            Conv(BLOCKS * width + 16 * channels, 4 * width, 1, relu=True, bias=True),
+            Conv(BLOCKS * width + 20 * channels, 4 * width, 1, relu=True, bias=True),
             Conv(4 * width, 4 * width, 3, relu=True, bias=True),
         )
         self.own, self.last = Conv(width, 8, 1), Conv(4 * width, 8 * BLOCKS, 1, bias=True)
         self.last.weight.data *= 0.3
+        self.closing = Conv(4 * channels, 2, 3)
+        nn.init.constant_(self.closing.weight, -0.5)
+        self.changed, self.fading = Conv(MEASURES, width, 1), Conv(MEASURES, 8, 1)
+        self.changed.weight.data *= 0.1
+        nn.init.constant_(self.fading.weight, -0.06)
 
-    def _openings(self, steps: Tensor, counts: Tensor, usable: Tensor, detail: Tensor) -> Tensor:
+    def _openings(
+        self,
+        steps: Tensor,
+        counts: Tensor,
+        usable: Tensor,
+        detail: Tensor,
+        spots: Tensor,
+        changes: Tensor,
+    ) -> Tensor:
         """From 0 to 1.2, for fine and for coarse detail: (n, block, 2, y, x)."""
         # Two blocks have less noise than the plane, so their difference shows slow changes sooner.
         sides, spread = steps.unflatten(1, (2, -1)), 1 / counts.unflatten(1, (2, -1))
@@ -94,20 +101,29 @@ class Gate(nn.Module):
             onward.flatten(1, 2), both.flatten(1)
         )
         x = torch.cat([*evidence, usable * counts.log1p()[..., None, None, None]], 2).flatten(0, 1)
-        x = self.levels(self.first(as_input(F.pixel_unshuffle(x, 2), self.first)))
-        scene = as_input(F.pixel_unshuffle(detail.flatten(1, 2).clamp(-16, 16) / 3, 2), self.first)
+        changes = as_input(GAIN * changes.flatten(0, 1), self.changed)
+        x = self.first(as_input(F.pixel_unshuffle(x, 2), self.first))
+        x = self.levels(x + self.changed(changes))
+        scene = torch.cat([detail.flatten(1, 2).clamp(-16, 16) / 3, spots.amax(1)], 1)
+        scene = as_input(F.pixel_unshuffle(scene, 2), self.first)
         each = x.unflatten(0, (-1, BLOCKS)).permute(0, 3, 4, 1, 2).flatten(3).permute(0, 3, 1, 2)
         logits = self.last(self.together(torch.cat([each, scene], 1))).float()
-        logits = logits + self.own(x).float().reshape(logits.shape)
-        return 1.2 * (F.pixel_shuffle(logits, 2) - 2).sigmoid().unflatten(1, (BLOCKS, 2))
+        logits = logits + self.fading(changes, self.own(x)).float().reshape(logits.shape)
+        closing = self.closing(as_input(spots.flatten(1, 2), self.closing)).float()[:, None]
+        return 1.2 * (F.pixel_shuffle(logits, 2).unflatten(1, (BLOCKS, 2)) + closing - 2).sigmoid()
 
     def forward(
-        self, cells: Tensor, detail: Tensor, sigma: Tensor, neighbours: Neighbours
-    ) -> tuple[Tensor, Tensor]:
-        """What averaging adds to the `cells`, in units of `sigma`, and the variance that it leaves.
+        self,
+        cells: Tensor,
+        detail: Tensor,
+        sigma: Tensor,
+        noise: NoiseModel,
+        neighbours: Neighbours,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """What averaging adds to the `cells`, in units of `sigma`; the variance left; `flashes`.
 
-        The first is (n, phase, channel, y, x), like `cells` and `detail`. The second is a share,
-        for fine and for coarse detail: (n, 2, y, x).
+        The first and the last are (n, phase, channel, y, x), like `cells` and `detail`. The second
+        is a share, for fine and for coarse detail: (n, 2, y, x).
         """
         steps = to_cells(neighbours.means.flatten(0, 1)).unflatten(0, (-1, BLOCKS))
         steps = steps.sub_(cells[:, None]).div_(sigma[:, None, None])
@@ -115,10 +131,14 @@ class Gate(nn.Module):
         steps = steps.masked_fill_(~usable[:, :, None], 0)
         counts = neighbours.counts.clamp_min(1)
 
-        openings = self._openings(steps, counts, usable, detail / sigma[:, None]) * usable
+        planes = usable * counts[..., None, None, None]
+        spots = _flashes(steps, planes[:, :, None], sigma)
+        changes = change(steps.mean(2), planes, noise.coarseness)
+        openings = self._openings(steps, counts, usable, detail / sigma[:, None], spots, changes)
+        openings = openings * usable
         weights = openings * counts[..., None, None, None]
         total = 1 + weights.sum(1)
         left = (1 + (weights * openings).sum(1)) / total**2
         fine, coarse = (weights / total[:, None]).chunk(2, 2)
         shift = (box_mean(steps.mean(2)) * (coarse - fine)).sum(1, keepdim=True)
-        return shift + (steps * fine[:, :, None]).sum(1), left
+        return shift + (steps * fine[:, :, None]).sum(1), left, spots

@@ -1,6 +1,7 @@
 """The fusion network, told the noise that its meter found in the whole image."""
 
 import copy
+import math
 from dataclasses import dataclass, replace
 
 import torch
@@ -19,7 +20,7 @@ from napari_prdenoise.models.networks.non_blind import gate
 from napari_prdenoise.models.networks.non_blind.gate import Gate, Neighbours
 from napari_prdenoise.models.networks.non_blind.meter import NoiseMeter
 from napari_prdenoise.models.networks.non_blind.noise_model import TINY, TRAITS, NoiseModel
-from napari_prdenoise.models.spec import Needs, Neighbourhood, Spec
+from napari_prdenoise.models.spec import Footprint, Needs, Neighbourhood, Spec
 
 # A network's errors grow with its input, and would ring around anything bright. So its input is
 # divided by sqrt(noise^2 + (detail / CONTRAST)^2), and its answer fades out once that is over
@@ -28,7 +29,10 @@ CONTRAST, FADING = 16, 2.5
 # Over (2 * 4 + 1)^2 cells, what is removed has at most 2.5 times the measured variance.
 CEILING, CEILING_RADIUS = 2.5, 4
 # Averaging planes also removes faint blotches, which a narrower window would hand back.
-STACK_CONSERVING_RADIUS = 12
+STACK_CONSERVING_RADIUS = 24
+# The network sees further than this many pixels, but what lies beyond changes its answer by under
+# half a percent of the noise, even at a tile's edge.
+HALO = 48
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ def limit(removed: Tensor, present: Tensor, noise: NoiseModel) -> Tensor:
     also hold a dozen pixels of the largest events, whose square is about the kurtosis.
     """
     energy, pixels = box_sum(torch.stack([removed.square().sum(1), present.sum(1)]), CEILING_RADIUS)
-    coarseness = noise.traits[..., 6:9].mean((1, 2), keepdim=True).exp().clamp(1, 2)[..., None]
+    coarseness = noise.coarseness.clamp(1, 2)[:, None, None, None]
     allowed = CEILING * coarseness * pixels + 12 * noise.kurtosis[..., None, None]
     return removed * (allowed / energy.maximum(allowed)).sqrt()[:, None]
 
@@ -64,16 +68,14 @@ class NonBlindNetwork(FusionNetwork):
         self.stem = Conv(7 * channels + 1, sizes.stem, 3, relu=True)
         self.traits = Conv(TRAITS * channels, 64, 1, relu=True, bias=True)
         self.modulation = Conv(64, sizes.stem + sizes.width, 1, bias=True)
-        self.report = Conv(4 * channels + 4, sizes.width, 3)
+        self.report = Conv(8 * channels + 4, sizes.width, 3)
         self.modulation.weight.data *= 0.2
         self.report.weight.data *= 0.1
 
     @property
     def spec(self) -> Spec:
-        # The scale of a cell comes from two cells further out than the stem alone would see.
-        reach = 2 + CEILING_RADIUS
-        alone = self._footprint(reach + CONSERVING_RADIUS)
-        stack = self._footprint(reach + STACK_CONSERVING_RADIUS + gate.REACH, 2 * gate.GRID)
+        alone = Footprint(self._footprint(0).grid, HALO)
+        stack = Footprint(math.lcm(alone.grid, 2 * gate.GRID), HALO)
         return Spec(
             self.sizes.channels, Needs.NOISE_MODEL, alone, Neighbourhood(gate.OFFSETS, stack)
         )
@@ -95,6 +97,9 @@ class NonBlindNetwork(FusionNetwork):
             *meter,
             self.gate.own,
             self.gate.last,
+            self.gate.closing,
+            self.gate.changed,
+            self.gate.fading,
             self.traits,
             self.report,
         ]
@@ -151,11 +156,10 @@ class NonBlindNetwork(FusionNetwork):
         if neighbours is None:
             removed = self._trunk_noise(detail, variance, present, noise.traits, None, fast) / sigma
         else:
-            shift, left = self.gate(cells, detail[:, :4], sigma[:, 0], neighbours)
-            kept = gate.flashes(shift, noise)
-            shift, left = shift * (1 - kept[:, None]), left + kept**2 * (1 - left)
+            shift, left, spots = self.gate(cells, detail[:, :4], sigma[:, 0], noise, neighbours)
             detail = differences(torch.stack([phases[0] + shift * sigma * present, present]))[0]
-            report = torch.cat([shift.flatten(1, 2).clamp(-8, 8), left.log() / 2, 1 - left], 1)
+            added, spots = shift.flatten(1, 2).clamp(-8, 8), spots.flatten(1, 2)
+            report = torch.cat([added, left.log() / 2, 1 - left, spots], 1)
             rest = variance * left[:, :1]
             removed = self._trunk_noise(detail, rest, present, noise.traits, report, fast) / sigma
             removed = removed - shift

@@ -109,6 +109,11 @@ class NoiseModel(NamedTuple):
         """3 for Gaussian noise. For sparse counts, the square of one count over the variance."""
         return 3 * self.traits[..., -1].exp()
 
+    @property
+    def coarseness(self) -> Tensor:
+        """(n,): how many times as strong as white noise it is at the coarsest scale."""
+        return self.traits[..., 6:9].mean((1, 2)).exp()
+
     def of_mean(self, counts: Tensor) -> "NoiseModel":
         """The model for means of `counts` (n, 1, 1) planes, whose noise is nearer to Gaussian."""
         tails = (self.traits[..., -1:].expm1() / counts).log1p()

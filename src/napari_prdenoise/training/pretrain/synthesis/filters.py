@@ -98,11 +98,12 @@ def enlarge(x: Tensor, factor: float, size: tuple[int, ...]) -> Tensor:
     return F.interpolate(x, scale_factor=factor, mode=mode)[..., : size[0], : size[1]]
 
 
-def _quantise_cosines(x: Tensor, step: Tensor) -> Tensor:
+def _quantise_cosines(x: Tensor, step: Tensor, knee: float) -> Tensor:
+    """The step doubles where the two frequencies add up to `knee`, and grows up to a limit."""
     index = torch.arange(8, device=x.device)
     basis = F.normalize((math.pi * index[:, None] * (index + 0.5) / 8).cos(), dim=1)
     blocks = x.unflatten(3, (-1, 8)).unflatten(2, (-1, 8)).transpose(3, 4)
-    steps = step[..., None, None] * (1 + (index[:, None] + index).clamp_max(10) ** 2 / 13)
+    steps = step[..., None, None] * (1 + ((index[:, None] + index) / knee) ** 2).clamp_max(8)
     blocks = basis.T @ ((basis @ blocks @ basis.T / steps).round() * steps) @ basis
     return blocks.transpose(3, 4).reshape(x.shape)
 
@@ -111,9 +112,11 @@ def compress(x: Tensor, step: Tensor) -> Tensor:
     """JPEG's losses, for brightness and two colour channels with sides that divide by 16."""
     shift = int(scalar(0, 16)), int(scalar(0, 16))
     luma, chroma = x.roll(shift, (2, 3)).split([1, 2], 1)
-    factor = (1, 1) if (pick := scalar(0, 1)) < 0.2 else (1, 2) if pick < 0.5 else (2, 2)
-    chroma = _quantise_cosines(F.avg_pool2d(chroma, factor), step * 1.2)
+    factor = (1, 1) if (pick := scalar(0, 1)) < 0.2 else (1, 2) if pick < 0.45 else (2, 2)
+    chroma = _quantise_cosines(
+        F.avg_pool2d(chroma, factor), step * scalar(0.7, 1.3), scalar(1.8, 3.6)
+    )
     chroma = F.interpolate(chroma, x.shape[-2:], mode="bilinear")
-    return torch.cat([_quantise_cosines(luma, step), chroma], 1).roll(
+    return torch.cat([_quantise_cosines(luma, step, scalar(3, 4.5)), chroma], 1).roll(
         (-shift[0], -shift[1]), (2, 3)
     )

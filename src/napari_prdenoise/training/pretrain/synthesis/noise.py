@@ -151,8 +151,8 @@ def speckle(clean: Tensor) -> Tensor:
     power = torch.stack([wave.square() for wave in waves]).sum(0)
     power = power / power.mean((2, 3), keepdim=True)
     logs = (power + log_uniform(clean, 0.003, 0.2)).log()
-    logs = (logs - logs.mean((2, 3), keepdim=True)) * uniform(clean, 0.03, 0.2)
-    return torch.where(chance(clean, 0.3), clean * (power - 1), logs)
+    logs = (logs - logs.mean((2, 3), keepdim=True)) * uniform(clean, 0.03, 0.25)
+    return torch.where(chance(clean, 0.25), clean * (power - 1), logs)
 
 
 def encoded(clean: Tensor) -> Tensor:
@@ -203,8 +203,8 @@ def _reduced(noise: Tensor, scene: Tensor) -> Tensor:
     fine = fine * fine.square() / (fine.square() + threshold**2 + 1e-12)
     edges = filters.blur((scene - filters.blur(scene, 2)).abs().mean(1, keepdim=True), 2).relu()
     spared = (
-        chance(noise, 0.6)
-        * uniform(noise, 0, 1.5)
+        chance(noise, 0.75)
+        * uniform(noise, 0, 1.8)
         * edges
         / (edges + log_uniform(noise, 0.004, 0.04))
     )
@@ -229,12 +229,14 @@ def camera(clean: Tensor) -> Tensor:
     chroma = filters.blur(chroma, log_uniform(rgb, 0.6, 2)) + filters.blur(
         chroma, uniform(rgb, 2, 4)
     ) * log_uniform(rgb, 0.2, 10)
-    chroma = chroma / rms(chroma) * log_uniform(rgb, 0.25, 1.4)
+    chroma = chroma / rms(chroma) * log_uniform(rgb, 0.2, 1.3)
     noise = _reduced(torch.cat([luma, chroma], 1), rgb)
     noise = noise / rms(noise) * log_uniform(rgb, 1.8, 13) / 255
     scene = filters.mix(rgb, filters.OPPONENT)
     step = (rms(noise) * log_uniform(rgb, 0.3, 3.5)).clamp_max(12 / 255)
-    noise = torch.where(chance(rgb, 0.75), filters.compress(scene + noise, step) - scene, noise)
+    # Programs often save a picture again at a quality of about 75, whatever its noise.
+    step = torch.where(chance(rgb, 0.3), uniform(rgb, 8, 14) / 255, step)
+    noise = torch.where(chance(rgb, 0.85), filters.compress(scene + noise, step) - scene, noise)
     noise = noise + (torch.rand_like(noise) - 0.5) / 255
     return filters.mix(noise, filters.OPPONENT.T)[:, : clean.shape[1]]
 

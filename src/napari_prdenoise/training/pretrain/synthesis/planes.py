@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from napari_prdenoise.models.networks.non_blind.noise_model import NoiseModel
+from napari_prdenoise.models.networks.non_blind.noise_model import TRAITS, NoiseModel
 from napari_prdenoise.training.optimiser import Batch
 from napari_prdenoise.training.pretrain.synthesis import flaws, structures
 from napari_prdenoise.training.pretrain.synthesis.sampling import (
@@ -105,6 +105,19 @@ def misread(noise: NoiseModel) -> NoiseModel:
     return NoiseModel(knots, variances * (2 * error).exp() + false**2, traits)
 
 
+def _as_in_the_dark(model: NoiseModel, noise: Tensor) -> NoiseModel:
+    """The meter reads speckle beside the tissue, where it is whiter and a little weaker.
+
+    On a log scale, it is the only noise that is skewed downwards.
+    """
+    noise = noise.nan_to_num()
+    speckled = (noise / rms(noise)).pow(3).mean((1, 2, 3), keepdim=True) < -0.25
+    whiter = (speckled * uniform(noise, 0, 2).clamp_max(1))[..., 0]
+    spectrum, tails = model.traits.split([TRAITS - 1, 1], 2)
+    traits = torch.cat([spectrum * (1 - whiter), tails], 2)
+    return NoiseModel(model.knots, model.variances * (1 - 0.1 * whiter), traits)
+
+
 def blind_pool(scenes: Scenes, mixture: Sequence[Ingredient], size: int) -> Batch:
     """Noisy and clean crops."""
     return flaws.digitise(*_mixed(scenes, mixture, size))
@@ -116,7 +129,8 @@ def plane_pool(scenes: Scenes, mixture: Sequence[Ingredient], size: int) -> Batc
     The only hot pixels are those too faint for inference to find and replace beforehand.
     """
     noisy, clean, noise = _flawed(scenes, mixture, size)
-    model, part = misread(true_model(noisy, clean, noise)), noisy[-(len(noisy) // 14 + 1) :]
+    model = misread(_as_in_the_dark(true_model(noisy, clean, noise), noise))
+    part = noisy[-(len(noisy) // 14 + 1) :]
     part += flaws.spikes(part, rms(noise[-len(part) :].nan_to_num()), log_uniform(part, 6, 18))
     return noisy, clean, *model
 

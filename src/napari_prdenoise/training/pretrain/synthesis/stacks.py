@@ -32,9 +32,9 @@ from napari_prdenoise.training.pretrain.synthesis.scenes import Scenes
 GROUP_EDGES = (1, 2, 3, 4, 5, 6, 9, 11, 14, 22, 30, 38)
 CHANGES = (
     (changes.morph, 0.17),
-    (changes.fire, 0.16),
+    (changes.fire, 0.22),
     (changes.shake, 0.2),
-    (changes.deform, 0.2),
+    (changes.deform, 0.23),
     (changes.defocus, 0.12),
     (changes.bleach, 0.2),
     (changes.cut, 0.04),
@@ -69,7 +69,7 @@ def _movies(scenes: Scenes, mixture: Sequence[Ingredient], size: int) -> tuple[T
     groups = _groups(stills)
     timing = groups / groups.sum(2, keepdim=True).clamp_min(1)
     movie = stills[:, None].repeat(1, groups.shape[1], 1, 1, 1)
-    chosen = _some(len(movie), 0.2)
+    chosen = _some(len(movie), 0.23)
     spots = changes.particles(stills[chosen], timing[chosen])
     movie[chosen] += spots * log_uniform(spots, 0.2, 2.5)[:, None]
     for change, share in CHANGES:

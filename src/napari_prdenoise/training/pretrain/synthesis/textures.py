@@ -141,6 +141,19 @@ def patchwork(scenes: Scenes, count: int, size: int) -> Tensor:
     return photo.lerp(ground + fine, cover).relu()
 
 
+def layers(scenes: Scenes, count: int, size: int) -> Tensor:
+    """A section through layered tissue, such as skin or a retina, with dark ground beside it."""
+    like = _canvas(scenes, count, size)
+    depth = torch.arange(size, device=like.device)[:, None] + 0 * like
+    depth = depth + uniform(like, -0.4, 0.4) * depth.mT + 3 * filters.smooth_field(like, 3)
+    edges = (depth - uniform(like, 0, size, 8)) / log_uniform(like, 0.5, 6, 8)
+    steps = uniform(like, -0.3, 0.3, 8) * chance(like, 0.7, 8)
+    tissue = uniform(like, 0.2, 0.5) + (edges.sigmoid() * steps).sum(1, keepdim=True)
+    tissue = tissue + uniform(like, 0, 0.6) ** 2 * scenes.microscopy(count, size)
+    surface = (depth - uniform(like, -size, 0.7 * size)) / log_uniform(like, 0.5, 2)
+    return tissue.abs() * surface.sigmoid()
+
+
 def enlarged(scenes: Scenes, count: int, size: int) -> Tensor:
     """Noisy images that were enlarged until their noise cannot be told from a specimen."""
     x = scenes.microscopy(count, size)
