@@ -1,6 +1,9 @@
 """Time and peak memory of the command on uint16 stacks. It needs 3 times their size on disk.
 
-python benchmarks/large_files.py FOLDER [0.4.tif 0.4.zarr 4.tif]
+python benchmarks/large_files.py FOLDER [0.4.tif 0.4.zarr 4.tif czi:4.tif mrc:4.tif]
+
+A case is the gigabytes and the output's suffix. The source is a TIFF, unless the case starts with
+czi: or mrc:.
 """
 
 import itertools
@@ -10,6 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import mrcfile
 import numpy as np
 import psutil
 import tifffile
@@ -28,11 +32,31 @@ def in_memory_rate():
     return PLANES.size / (time.perf_counter() - start)
 
 
-def convert(folder, gigabytes, suffix):
+def write_tif(path, planes, count):
+    tifffile.imwrite(path, planes, shape=(count, SIDE, SIDE), dtype="u2", bigtiff=True)
+
+
+def write_czi(path, planes, count):
+    from pylibCZIrw import czi
+
+    with czi.create_czi(str(path), compression_options="zstd1:") as file:
+        for t, plane in enumerate(planes):
+            file.write(plane, plane={"T": t})
+
+
+def write_mrc(path, planes, count):
+    with mrcfile.new_mmap(path, (count, SIDE, SIDE), mrc_mode=6) as file:
+        for z, plane in enumerate(planes):
+            file.data[z] = plane
+
+
+WRITERS = {"tif": write_tif, "czi": write_czi, "mrc": write_mrc}
+
+
+def convert(folder, origin, gigabytes, suffix):
     count = round(gigabytes * 1e9 / PLANES[0].nbytes)
-    source, output = folder / "in.tif", folder / f"out{suffix}"
-    planes = itertools.islice(itertools.cycle(PLANES), count)
-    tifffile.imwrite(source, planes, shape=(count, SIDE, SIDE), dtype="u2", bigtiff=True)
+    source, output = folder / f"in.{origin}", folder / f"out{suffix}"
+    WRITERS[origin](source, itertools.islice(itertools.cycle(PLANES), count), count)
     command = [Path(sys.executable).with_name("prdenoise"), "denoise", source, "-o", output]
     start, peak = time.perf_counter(), 0
     with psutil.Popen(command, stderr=subprocess.DEVNULL) as process:
@@ -46,11 +70,13 @@ def convert(folder, gigabytes, suffix):
 
 rate = in_memory_rate()
 print(f"in memory: {rate / 1e6:.2f} Mpx/s")
-for case in sys.argv[2:] or ["0.4.tif", "0.4.zarr", "4.tif"]:
-    size, dot, kind = case.rpartition(".")
+for case in sys.argv[2:] or ["0.4.tif", "0.4.zarr", "4.tif", "czi:4.tif", "mrc:4.tif"]:
+    origin, _, case = case.rpartition(":")
+    origin, (size, dot, kind) = origin or "tif", case.rpartition(".")
     with tempfile.TemporaryDirectory(dir=sys.argv[1]) as folder:
-        seconds, own, peak = convert(Path(folder), float(size), dot + kind)
+        seconds, own, peak = convert(Path(folder), origin, float(size), dot + kind)
     print(
-        f"{size} GB to {kind}: {seconds:.0f} s, {own / rate:.0%} of that, {peak / 1e9:.2f} GB",
+        f"{size} GB of {origin} to {kind}: {seconds:.0f} s, {own / rate:.0%} of that, "
+        f"{peak / 1e9:.2f} GB",
         flush=True,
     )

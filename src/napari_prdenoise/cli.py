@@ -86,7 +86,13 @@ def options(
 
 @app.command()
 def denoise(
-    inputs: Annotated[list[Path], typer.Argument(help="TIFF, OME-Zarr, PNG or JPEG, or folders.")],
+    inputs: Annotated[
+        list[Path],
+        typer.Argument(
+            help="Folders, or files: TIFF, OME-Zarr, CZI, ND2, LIF, DV, MRC, DM3/DM4, HDF5, "
+            "Imaris, LSM, STK, SVS, QPTIFF, PNG, JPEG or BMP."
+        ),
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", help="A file, or a folder.")],
     model: ModelName = "fusion",
     strength: Annotated[float, typer.Option(help="From 0 (no change) to 1.")] = 1.0,
@@ -105,23 +111,25 @@ def denoise(
     ] = None,
     device: DeviceName = "auto",
     tile: Annotated[int | None, typer.Option(help="The largest tile side, in pixels.")] = None,
+    movie: Annotated[bool, typer.Option("--movie", help="Join numbered files as frames.")] = False,
     scheduler: Annotated[str | None, typer.Option(help="A dask scheduler's address.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Denoise files or folders. Run it again to resume an interrupted batch."""
-    from napari_prdenoise.workflows.tasks import list_tasks
+    from napari_prdenoise.workflows.tasks import list_tasks, movie_hint
 
     settings = Settings(model, axes, strength, dtype, device, tile, context, noise or None, spikes)
-    tasks, strays = list_tasks(inputs, output, kind)
+    tasks, strays = list_tasks(inputs, output, kind, movie)
+    if hint := movie_hint(tasks):
+        console.print(f"Note: {hint} Each is denoised alone. To join them, pass --movie.")
 
-    from napari_prdenoise.io.formats import ANY_NAME
     from napari_prdenoise.workflows.batch import denoise_files
     from napari_prdenoise.workflows.cluster import connect
 
     with connect(scheduler) if scheduler else nullcontext() as stream:
         summary = _with_bar(denoise_files(tasks, settings, overwrite=overwrite, stream=stream))
     for path in strays:
-        console.print(f"Skipped {path}: not a {ANY_NAME}.")
+        console.print(f"Skipped {path}: not an image.")
     for task in summary.companions:
         console.print(f"Skipped {task.source}: its planes are in another file's output.")
     for task, findings in summary.findings.items():

@@ -1,7 +1,10 @@
 """What every format is read into and written from."""
 
+import itertools
 import json
-from collections.abc import Callable, Sequence
+import math
+import statistics
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -17,6 +20,8 @@ PROVENANCE_KEY = "napari-prdenoise"
 CALIBRATION_FUNCTION = ("cf", "c0", "c1", "c2", "c3", "c4", "zeroclip", "vunit")
 
 Write = Callable[[Region, np.ndarray], object]
+# When and where a plane was taken, under the names that OME gives the attributes of a Plane.
+Plane = dict[str, Any]
 
 
 class Step(NamedTuple):
@@ -32,6 +37,9 @@ class Header:
 
     `colours` has each channel's, such as "00FF00". `provenance` is stored as it is after the last
     write. `note` tells the user of anything unusual in how the image was read.
+
+    `planes` has a record for every plane in C order, or none. `well` is a row and a column of a
+    plate, from 0. `maker` has the instrument's own metadata whole, as named texts.
     """
 
     shape: tuple[int, ...]
@@ -46,6 +54,14 @@ class Header:
     colours: tuple[str, ...] = ()
     is_pyramid: bool = False
     note: str = ""
+    planes: tuple[Plane, ...] = ()
+    well: tuple[int, int] | None = None
+    maker: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        """The lengths of the axes other than Y, X and S."""
+        return tuple(n for n, a in zip(self.shape, self.axes, strict=True) if a not in "YXS")
 
     @property
     def record(self) -> str:
@@ -58,13 +74,32 @@ class Header:
         def pick(values: Sequence[Any]) -> tuple[Any, ...]:
             return tuple(values[i] for i in picked if i < len(values))
 
-        native = {}
-        if "ome" in self.native:
-            native["ome"] = {key: pick(values) for key, values in self.native["ome"].items()}
+        native = {key: self.native[key] for key in ("ome", "tiff") if key in self.native}
+        if ome := native.get("ome"):
+            native["ome"] = ome | {"channels": pick(ome["channels"])}
         imagej = self.native.get("imagej", {})
         native["imagej"] = {key: imagej[key] for key in CALIBRATION_FUNCTION if key in imagej}
         names, colours = pick(self.channel_names), pick(self.colours)
-        return replace(self, channel_names=names, colours=colours, native=native)
+        planes = self._planes_at({"C": pick(range(self.length("C")))})
+        return replace(self, channel_names=names, colours=colours, native=native, planes=planes)
+
+    def for_planes(self, picked: Mapping[str, Any]) -> "Header":
+        """With the metadata of only these indices along some axes. The shape stays as it is."""
+        steps = dict(self.steps)
+        for letter in steps.keys() & picked.keys():
+            stride = min(np.diff(picked[letter]).tolist(), default=1)
+            steps[letter] = Step(stride * steps[letter].size, steps[letter].unit)
+        header = replace(self, planes=())
+        header = header.for_channels(picked["C"]) if "C" in picked else header
+        return replace(header, steps=steps, planes=self._planes_at(picked))
+
+    def _planes_at(self, picked: Mapping[str, Sequence[int]]) -> tuple[Plane, ...]:
+        if len(self.planes) != math.prod(self.grid):
+            return ()
+        numbers, sizes = [0], zip(self.axes, self.shape, strict=True)
+        for letter, size in ((a, n) for a, n in sizes if a not in "YXS"):
+            numbers = [n * size + i for n in numbers for i in picked.get(letter, range(size))]
+        return tuple(self.planes[number] for number in numbers)
 
     def length(self, letter: str) -> int:
         """The length of the axis with this letter, or 1 if there is none."""
@@ -74,6 +109,43 @@ class Header:
     def has_calibration_function(self) -> bool:
         """Whether ImageJ shows other values than are stored. It does that for integers only."""
         return self.dtype.kind == "u" and "cf" in self.native.get("imagej", {})
+
+
+def plane_record(seconds: Any, *position: Any) -> Plane:
+    """A plane's time, and the stage's X, Y and Z in µm. What is not known is None, or left out."""
+    plane: Plane = {}
+    for key, value in zip(
+        ("DeltaT", *(f"Position{a}" for a in "XYZ")), (seconds, *position), strict=False
+    ):
+        if value is not None and math.isfinite(float(value)):
+            plane |= {key: float(value), f"{key}Unit": "s" if key == "DeltaT" else "µm"}
+    return plane
+
+
+def frame_interval(planes: Sequence[Plane], sizes: Mapping[str, int]) -> Step | None:
+    """The usual time between frames, from the planes of a grid with these `sizes`."""
+    if "T" not in sizes or len(planes) != math.prod(sizes.values()):
+        return None
+    stride = math.prod(list(sizes.values())[list(sizes).index("T") + 1 :])
+    timed = [plane for plane in planes[: stride * sizes["T"] : stride] if "DeltaT" in plane]
+    gaps = [b - a for a, b in itertools.pairwise(sorted(float(p["DeltaT"]) for p in timed))]
+    interval = statistics.median(gaps or [0])
+    return Step(interval, timed[0].get("DeltaTUnit", "s")) if interval > 0 else None
+
+
+def as_text(metadata: object) -> str:
+    """A library's nested metadata as JSON."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.ndarray | np.generic):
+            return plain(value.tolist())
+        if isinstance(value, bytes | bytearray):
+            return value.rstrip(b"\0").decode("latin-1")
+        if isinstance(value, Mapping):
+            return {str(key): plain(entry) for key, entry in value.items()}
+        return [plain(entry) for entry in value] if isinstance(value, list | tuple) else value
+
+    return json.dumps(plain(metadata), default=str, ensure_ascii=False)
 
 
 def read_record(text: str) -> dict[str, Any]:
@@ -91,6 +163,16 @@ class FileImage(NamedTuple):
     def wrapped(self) -> ImageArray:
         """The pixels with the header's axes. Raises ValueError if they are no image."""
         return ImageArray.of(self.data, self.header.axes)
+
+
+def with_note(images: list[FileImage], left_out: Sequence[str]) -> list[FileImage]:
+    """The images of a file, with a note that names its other contents."""
+    if not (images and left_out):
+        return images
+    (data, header), *others = images
+    names = ", ".join(left_out[:5]) + f" and {len(left_out) - 5} more" * (len(left_out) > 5)
+    note = f"{header.note} These are not images, and are left out: {names}.".strip()
+    return [FileImage(data, replace(header, note=note)), *others]
 
 
 def file_order(axes: str) -> list[int]:

@@ -1,4 +1,4 @@
-"""PNG and JPEG files."""
+"""PNG, JPEG and BMP files."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from typing import Any
 import imagecodecs
 import numpy as np
 import PIL.Image
-from PIL import ImageOps, JpegImagePlugin, PngImagePlugin
+from PIL import BmpImagePlugin, ImageOps, JpegImagePlugin, PngImagePlugin
 
 from napari_prdenoise.io.metadata import PROVENANCE_KEY, FileImage, Header, Write
 from napari_prdenoise.io.palettes import is_display_table, is_gray_with_marks
@@ -17,10 +17,10 @@ from napari_prdenoise.memory import fits_in_memory
 
 KEPT = ("icc_profile", "dpi", "exif")
 # No file of the format can hold more pixels in a byte than this.
-DENSEST = {"PNG": 8300, "JPEG": 520}
+DENSEST = {"PNG": 8300, "JPEG": 520, "BMP": 8300}
 
 
-def _decode_png(path: Path, picture: PIL.Image.Image, native: dict[str, Any]) -> np.ndarray:
+def _decode_lossless(path: Path, picture: PIL.Image.Image, native: dict[str, Any]) -> np.ndarray:
     if picture.mode == "P" and "transparency" not in picture.info:
         indices = np.asarray(picture)
         table = np.array(picture.getpalette(), np.uint8).reshape(-1, 3)
@@ -31,28 +31,30 @@ def _decode_png(path: Path, picture: PIL.Image.Image, native: dict[str, Any]) ->
             return indices
         if is_gray_with_marks(indices, table):
             return indices
+    if picture.format == "BMP":
+        return np.asarray(picture.convert({"1": "L", "P": "RGB"}.get(picture.mode, picture.mode)))
     # Pillow would cut 16-bit colour to 8 bits.
     return imagecodecs.png_decode(path.read_bytes())
 
 
 def read_picture(path: Path) -> list[FileImage]:
-    """The one image in a PNG or JPEG, read whole. The content tells which, not the suffix."""
+    """The one image in a PNG, JPEG or BMP, read whole. The content tells which, not the suffix."""
     native: dict[str, Any] = {}
     # Unlike PIL.Image.open, the formats' own classes do not refuse very large pictures.
     with path.open("rb") as file:
-        is_png = imagecodecs.png_check(file.read(8))
+        start = file.read(8)
+    is_png = imagecodecs.png_check(start)
     picture: PIL.Image.Image
-    with (PngImagePlugin.PngImageFile if is_png else JpegImagePlugin.JpegImageFile)(
-        path
-    ) as picture:
+    other = BmpImagePlugin.BmpImageFile if start[:2] == b"BM" else JpegImagePlugin.JpegImageFile
+    with (PngImagePlugin.PngImageFile if is_png else other)(path) as picture:
         if getattr(picture, "n_frames", 1) > 1:
             raise ValueError("it is an animation; save its frames as a TIFF stack")
         if picture.width * picture.height > DENSEST[str(picture.format)] * path.stat().st_size:
             raise ValueError(f"it is too short for its {picture.width} x {picture.height} pixels")
         if not fits_in_memory((*picture.size, len(picture.getbands())), np.dtype(np.uint16)):
             raise ValueError("it is too large for the free memory; save it as a TIFF")
-        if is_png:
-            data = _decode_png(path, picture, native)
+        if picture.format != "JPEG":
+            data = _decode_lossless(path, picture, native)
         else:
             ImageOps.exif_transpose(picture, in_place=True)
             if picture.mode == "CMYK":

@@ -39,13 +39,18 @@ class BatchSummary:
 
 
 def _companions(task: Task) -> set[Path]:
+    """The other files whose planes are in a task's output."""
+    if task.movie:
+        return {path.resolve() for path in task.files[1:]}
     return format_of(task.source).companions(task.source)
 
 
 def _weight(task: Task) -> int:
     """File size stands in for work, so that the time left is known without opening any file."""
     with suppress(OSError):
-        return 1 + (0 if is_folder(task.source) else signature(task.source)["bytes"])
+        return 1 + (
+            0 if is_folder(task.source) else signature(task.source, task.files[1:])["bytes"]
+        )
     return 1
 
 
@@ -66,7 +71,7 @@ def _is_finished(task: Task, settings: Settings) -> bool:
             found = [image.header.provenance for image in images]
     except ValueError:
         return False
-    with open_images(task.source) as images:
+    with task.open() as images:
         wanted = [output.header.provenance for output in drain(_outputs(images, task, settings))]
     # The noise as measured can differ in its last digit between processors.
     ignored = dict.fromkeys(["device", SPIKE_COUNT, *["noise"] * (settings.noise is None)])
@@ -77,11 +82,12 @@ def _denoise_file(
     task: Task, settings: Settings, overwrite: bool, stream: Stream | None
 ) -> Job[tuple[str, str]]:
     """Gives what was measured and decided, and any note on how the file was read."""
-    with open_images(task.source) as images:
+    with task.open() as images:
         check = watch(task.source, _companions(task))
         outputs = yield from _outputs(images, task, settings)
         yield from save(task.output, outputs, overwrite=overwrite, stream=stream, check=check)
-    note = " ".join(dict.fromkeys(header.note for _, header in images if header.note))
+    notes = [task.movie.note if task.movie else "", *(header.note for _, header in images)]
+    note = " ".join(dict.fromkeys(filter(None, notes)))
     return describe(outputs[0].header.provenance), note
 
 
@@ -96,7 +102,7 @@ def denoise_files(
     choose_device(settings.device)
     result_dtype(np.dtype("uint8"), settings.dtype)
     settings = replace(settings, model=load_model(settings.model))
-    inputs, weights = Inputs(task.source for task in tasks), list(map(_weight, tasks))
+    inputs, weights = Inputs(path for task in tasks for path in task.files), [*map(_weight, tasks)]
     summary, done, total = BatchSummary(), 0, sum(weights)
     covered: set[Path] = set()
     made: set[object] = set()

@@ -3,27 +3,45 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from napari_prdenoise.io import formats
+from napari_prdenoise.io.metadata import FileImage
+from napari_prdenoise.io.movies import read_movie
+from napari_prdenoise.workflows.sequences import Movie, find_movies, likely_movies
 
 # Images in these formats cannot be read. In a folder each is a failure, and not a stray file.
 OTHER_FORMATS = {
-    *(".czi", ".nd2", ".lif", ".lof", ".lsm", ".oib", ".oif", ".oir", ".vsi", ".zvi", ".ims"),
-    *(".dv", ".r3d", ".stk", ".ics", ".sld", ".svs", ".ndpi", ".scn", ".mrxs", ".qptiff"),
-    *(".mrc", ".mrcs", ".dm3", ".dm4", ".emd", ".ser", ".h5", ".hdf5", ".npy", ".n5"),
+    *(".lof", ".oib", ".oif", ".oir", ".vsi", ".zvi", ".ics", ".sld", ".ndpi", ".scn", ".mrxs"),
+    *(".emd", ".ser", ".npy", ".n5"),
     *(".dcm", ".nii", ".nrrd", ".fits", ".dng", ".cr2", ".cr3", ".nef", ".arw"),
-    *(".bmp", ".gif", ".webp", ".jp2", ".j2k", ".jxl", ".heic", ".avif", ".exr", ".pgm", ".ppm"),
+    *(".gif", ".webp", ".jp2", ".j2k", ".jxl", ".heic", ".avif", ".exr", ".pgm", ".ppm"),
 }
 
 
 @dataclass(frozen=True)
 class Task:
-    """One file to denoise, and where its result goes."""
+    """One file to denoise, and where its result goes. For a movie, `source` is its first file."""
 
     source: Path
     output: Path
+    movie: Movie | None = field(default=None, hash=False)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The source, or all the files of the movie."""
+        return self.movie.frames if self.movie else (self.source,)
+
+    @contextmanager
+    def open(self) -> Iterator[list[FileImage]]:
+        """Every image that is to be denoised."""
+        if self.movie:
+            yield read_movie(self.movie.frames, self.movie.letter)
+        else:
+            with formats.open_images(self.source) as images:
+                yield images
 
 
 def is_folder(path: Path) -> bool:
@@ -91,6 +109,14 @@ def _needs_tiff(source: Path) -> bool:
         return False  # The task will report it.
 
 
+def _kind_for(source: Path) -> str | None:
+    """The suffix of a result that cannot keep its source's."""
+    kind = formats.BY_SUFFIX.get(source.suffix.lower())
+    if kind and not kind.create:
+        return "ome.tif"
+    return "tif" if _needs_tiff(source) else None
+
+
 def _output_name(source: Path, name: Path, kind: str | None) -> Path:
     if (
         os.access(source, os.X_OK)
@@ -98,35 +124,12 @@ def _output_name(source: Path, name: Path, kind: str | None) -> Path:
         and source.suffix.lower() not in formats.ZARR.suffixes
     ):
         return name.with_name(f"{name.name}.{kind or 'ome.zarr'}")
-    if kind is None and _needs_tiff(source):
-        kind = "tif"
-    if kind is None:
-        return name
-    return name.with_name(f"{name.stem.removesuffix('.ome')}.{kind}")
+    kind = kind or _kind_for(source)
+    return name.with_name(f"{name.stem.removesuffix('.ome')}.{kind}") if kind else name
 
 
-def list_tasks(
-    inputs: Sequence[Path], output: Path, kind: str | None
-) -> tuple[list[Task], list[Path]]:
-    """The tasks, and the files in the folders that are not images.
-
-    `output` is one file if it is named as one, and otherwise a folder that mirrors the inputs.
-    """
-    if missing := [path for path in inputs if not os.path.lexists(path)]:
-        raise ValueError(f"{missing[0]} does not exist.")
-    if output.suffix.lower() in formats.BY_SUFFIX and not is_folder(output):
-        if len(inputs) > 1 or is_folder(inputs[0]):
-            raise ValueError(f"Several images cannot go into {output.name}. Name a folder instead.")
-        if kind and not output.name.lower().endswith(kind):
-            raise ValueError(
-                f"{output.name} is not named as {kind}. Leave out the format, or rename it."
-            )
-        return [Task(inputs[0], output)], []
-    if output.is_file() or (not output.exists() and output.suffix.lower() in OTHER_FORMATS):
-        raise ValueError(
-            f"{output.name} is neither a folder nor named as a {formats.ANY_SUFFIX} file."
-        )
-
+def _sources(inputs: Sequence[Path], output: Path | None) -> tuple[dict[Path, Path], list[Path]]:
+    """Each image with its name below any output folder, and the files that are not images."""
     names: dict[Path, Path] = {}
     strays = []
     for entry in inputs:
@@ -142,20 +145,96 @@ def list_tasks(
                 names[path] = root / path.relative_to(entry)
     # Where results go beside their sources, those of an earlier run are no new inputs.
     beside = [
-        path for path, name in names.items() if _real((output / name).parent) == _real(path.parent)
+        path
+        for path, name in names.items()
+        if output and _real((output / name).parent) == _real(path.parent)
     ]
     for path in [path for path in beside if _is_earlier_result(path, names)]:
         del names[path]
     if not names:
         raise ValueError(f"There is no {formats.ANY_NAME} image in the input.")
+    return names, strays
 
-    outputs = {source: _output_name(source, name, kind) for source, name in names.items()}
+
+def _as_movies(sources: Collection[Path]) -> dict[Path, Movie | None]:
+    """Each movie under its first file, and None for each file that is in no movie."""
+    movies = {movie.frames[0]: movie for movie in find_movies(sources)}
+    if not movies:
+        raise ValueError(
+            "No files in the input are numbered as the frames of a movie, such as cell_001.tif and "
+            "cell_002.tif, or their metadata already joins them. Leave out the movie option."
+        )
+    later = {frame for movie in movies.values() for frame in movie.frames[1:]}
+    return {source: movies.get(source) for source in sources if source not in later}
+
+
+def _into_one_file(
+    inputs: Sequence[Path], output: Path, kind: str | None, movie: bool
+) -> tuple[list[Task], list[Path]]:
+    if kind and not output.name.lower().endswith(kind):
+        raise ValueError(
+            f"{output.name} is not named as {kind}. Leave out the format, or rename it."
+        )
+    found: dict[Path, Movie | None] = dict.fromkeys(inputs)
+    strays: list[Path] = []
+    if movie:
+        # An output among the frames may be one of them, so it is passed over only if it is ours.
+        names, strays = _sources(inputs, None)
+        ours = [p for p in names if _real(p) == _real(output) and _is_earlier_result(p, names)]
+        found = _as_movies([path for path in names if path not in ours])
+    (source, frames), *others = found.items()
+    if others or is_folder(source):
+        raise ValueError(
+            f"Several images cannot go into {output.name}. Name a folder instead"
+            + ("." if movie else ", or use the movie option if they are the frames of one movie.")
+        )
+    return [Task(source, output, frames)], strays
+
+
+def list_tasks(
+    inputs: Sequence[Path], output: Path, kind: str | None, movie: bool = False
+) -> tuple[list[Task], list[Path]]:
+    """The tasks, and the files in the folders that are not images.
+
+    `output` is one file if it is named as one, and otherwise a folder that mirrors the inputs.
+    With `movie`, each sequence of numbered files is one task.
+    """
+    if missing := [path for path in inputs if not os.path.lexists(path)]:
+        raise ValueError(f"{missing[0]} does not exist.")
+    suffix = output.suffix.lower()
+    named = formats.BY_SUFFIX.get(suffix)
+    if named and named.create and not is_folder(output):
+        return _into_one_file(inputs, output, kind, movie)
+    if output.is_file() or (not output.exists() and (named or suffix in OTHER_FORMATS)):
+        raise ValueError(
+            f"{output.name} is neither a folder nor named as a {formats.ANY_SUFFIX} file."
+        )
+
+    names, strays = _sources(inputs, output)
+    movies = _as_movies(names) if movie else dict.fromkeys(names)
+    outputs = {
+        source: names[source].with_name(f"{frames.name}.{kind or 'ome.tif'}")
+        if frames
+        else _output_name(source, names[source], kind)
+        for source, frames in movies.items()
+    }
     uses = Counter(str(name).lower() for name in outputs.values())
     for source, name in outputs.items():
         # a.png and a.tif would both become a.tif, so the first becomes a.png.tif.
         if uses[str(name).lower()] > 1 and name != names[source]:
-            outputs[source] = name.with_name(f"{source.name}.{kind or 'tif'}")
+            own = kind or ("ome.tif" if name.name.endswith(".ome.tif") else "tif")
+            outputs[source] = name.with_name(f"{source.name}.{own}")
     ((clash, count),) = Counter(outputs.values()).most_common(1)
     if count > 1:
         raise ValueError(f"Several inputs would be written to {clash}. Denoise them separately.")
-    return [Task(source, output / name) for source, name in outputs.items()], strays
+    return [Task(source, output / name, movies[source]) for source, name in outputs.items()], strays
+
+
+def movie_hint(tasks: Sequence[Task]) -> str:
+    """A sentence for the user if some of the tasks look like the frames of a movie, or else ""."""
+    movies = likely_movies(task.source for task in tasks if not task.movie)
+    if not movies:
+        return ""
+    first, *_, last = frames = movies[0].frames
+    more = f", and so do {len(movies) - 1} more sets of files" * (len(movies) > 1)
+    return f"The {len(frames)} files from {first} to {last.name} look like one movie{more}."

@@ -7,6 +7,7 @@ import zarr
 from napari_prdenoise.io.metadata import name_axes
 
 AXIS_TYPES = {"T": "time", "C": "channel", "Z": "space", "Y": "space", "X": "space"}
+OME_XML = "OME/METADATA.ome.xml"
 
 
 def ome_attributes(group: zarr.Group) -> dict[str, Any]:

@@ -15,8 +15,16 @@ from napari_prdenoise.arrays.axes import UNKNOWN
 from napari_prdenoise.arrays.blocks import decoded_once
 from napari_prdenoise.arrays.views import LazyArray, Transposed
 from napari_prdenoise.io import units
-from napari_prdenoise.io.metadata import PROVENANCE_KEY, FileImage, Header, Step, in_file_order
-from napari_prdenoise.io.ome_zarr.layout import AXIS_TYPES, ome_attributes, ome_order
+from napari_prdenoise.io.metadata import (
+    PROVENANCE_KEY,
+    FileImage,
+    Header,
+    Step,
+    in_file_order,
+    name_axes,
+)
+from napari_prdenoise.io.ome_xml.reader import Document
+from napari_prdenoise.io.ome_zarr.layout import AXIS_TYPES, OME_XML, ome_attributes, ome_order
 from napari_prdenoise.io.stamps import refuse_changed, stamp
 
 
@@ -69,6 +77,12 @@ def _axes(entries: Sequence[dict[str, Any]]) -> str:
     )
 
 
+def _foreign(group: zarr.Group) -> dict[str, Any]:
+    """The attributes that other programs added to an image."""
+    ours = ("ome", "multiscales", "omero", PROVENANCE_KEY)
+    return {key: value for key, value in group.attrs.items() if key not in ours}
+
+
 def _read_image(store: Path, group: zarr.Group, pyramid: dict[str, Any]) -> FileImage:
     ome, data = ome_attributes(group), _Watched(group[pyramid["datasets"][0]["path"]], store)
     # Before version 0.4, axes were bare names, and before 0.3 always these five.
@@ -91,7 +105,9 @@ def _read_image(store: Path, group: zarr.Group, pyramid: dict[str, Any]) -> File
     colours = [str(channel.get("color")).lstrip("#").upper() for channel in channels]
     native: dict[str, Any] = {
         "format": group.metadata.zarr_format,
-        "channels": channels,
+        "path": group.path,
+        "attributes": _foreign(group),
+        "omero": ome.get("omero") if channels else None,
         "origin": dict(zip(axes, origin.tolist(), strict=True)),
     }
     if given := ours.get("axes"):  # These may have unknown axes, which OME had to name.
@@ -139,9 +155,52 @@ def _as_given(image: FileImage) -> FileImage:
     return in_file_order(data, header)
 
 
+def _in_wells(root: zarr.Group, headers: list[Header]) -> list[Header]:
+    """With each image's well, and the plate's layout for a store that is written from them."""
+    plate = ome_attributes(root).get("plate")
+    if not plate:
+        return headers
+    wells: Any = {well["path"]: root[well["path"]] for well in plate.get("wells", [])}
+    groups = {"": ome_attributes(root)} | {path: ome_attributes(g) for path, g in wells.items()}
+    paths = [header.native["zarr"]["path"] for header in headers]
+    rows, columns = ([x["name"] for x in plate.get(key, [])] for key in ("rows", "columns"))
+    places = {f"{a}/{b}": (r, c) for r, a in enumerate(rows) for c, b in enumerate(columns)}
+    for header in headers:
+        header.native["zarr"]["plate"] = {"paths": paths, "groups": groups}
+    return [
+        replace(header, well=places.get(path.rpartition("/")[0]))
+        for header, path in zip(headers, paths, strict=True)
+    ]
+
+
+def _described(root: zarr.Group, xml: str, headers: list[Header]) -> list[Header]:
+    """With what only the store's OME-XML tells."""
+    document, about = Document(xml), root.get("OME")
+    paths = [header.native["zarr"]["path"] for header in headers]
+    series = ome_attributes(about).get("series") if isinstance(about, zarr.Group) else None
+    numbers = {path: i for i, path in enumerate(series or paths) if i < len(document.images)}
+    described = []
+    for header, path in zip(headers, paths, strict=True):
+        if path in numbers:
+            sizes = zip(name_axes(header.axes), header.shape, strict=True)
+            indices = {letter: range(size) for letter, size in sizes if letter not in "YXS"}
+            fields = document.fields(numbers[path], header.axes, indices)
+            header = replace(
+                header, planes=fields["planes"], native=header.native | fields["native"]
+            )
+        described.append(header)
+    return described
+
+
 def read_omezarr(path: Path) -> list[FileImage]:
     """Every image in a store, at full resolution and unread, with Y, X and S last."""
-    return [_as_given(image) for image in _stored_images(path)]
+    images, root = [_as_given(image) for image in _stored_images(path)], zarr.open(path, mode="r")
+    if isinstance(root, zarr.Array):
+        return images
+    headers = _in_wells(root, [header for _, header in images])
+    if (path / OME_XML).is_file():
+        headers = _described(root, (path / OME_XML).read_text("utf-8", "replace"), headers)
+    return [FileImage(data, header) for (data, _), header in zip(images, headers, strict=True)]
 
 
 def read_levels(path: Path) -> list[da.Array]:

@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 import zarr
+from yaozarrs import DimSpec, v05
 from zarr.codecs import BloscCodec
 
 from napari_prdenoise.arrays import regions
 from napari_prdenoise.arrays.binning import halve, level_count
-from napari_prdenoise.io import ome_xml, units
+from napari_prdenoise.io import units
 from napari_prdenoise.io.atomic import retried
 from napari_prdenoise.io.metadata import PROVENANCE_KEY, Header, Step, Write
-from napari_prdenoise.io.ome_zarr.layout import AXIS_TYPES, ome_letters, ome_order
+from napari_prdenoise.io.ome_zarr.layout import OME_XML, ome_letters, ome_order
+from napari_prdenoise.io.ome_zarr.plates import arrange
 
 CHUNK = 512
 RGBA = {"Red": "FF0000", "Green": "00FF00", "Blue": "0000FF", "Alpha": "FFFFFF"}
@@ -67,7 +69,9 @@ def _channels(header: Header, ranges: np.ndarray) -> list[dict[str, Any]]:
 
 def _attributes(group: zarr.Group, ome: dict[str, Any]) -> dict[str, Any]:
     """Version 0.4 goes with zarr's format 2, and 0.5 with its format 3."""
-    return ome if group.metadata.zarr_format == 2 else {"ome": {"version": "0.5", **ome}}
+    version = "0.4" if group.metadata.zarr_format == 2 else "0.5"
+    ome = ome | {key: ome[key] | {"version": version} for key in ("plate", "well") if key in ome}
+    return ome if version == "0.4" else {"ome": ome | {"version": version}}
 
 
 def _create_pyramid(group: zarr.Group, header: Header) -> tuple[list[zarr.Array], dict[str, Any]]:
@@ -90,37 +94,29 @@ def _create_pyramid(group: zarr.Group, header: Header) -> tuple[list[zarr.Array]
             "compressors": {"id": "blosc", "cname": "lz4"},
         }
 
-    levels, datasets = [], []
-    for index in range(level_count(*shape[-2:].tolist())):
-        factor = np.array([2**index if letter in "YX" else 1 for letter in letters])
-        size = (-(-shape // factor)).tolist()
-        chunks = [1] * (len(size) - 2) + [min(CHUNK, n) for n in size[-2:]]
-        levels.append(
-            group.create_array(
-                str(index),
-                shape=size,
-                chunks=tuple(chunks),
-                dtype=header.dtype,
-                **options,
-            )
+    dims = [
+        DimSpec(
+            name=letter.lower(),
+            scale=step.size,
+            unit=units.full_name(step.unit) or None,
+            scale_factor=2 if letter in "YX" else 1,
         )
-        transforms = [
-            {"type": "scale", "scale": (sizes * factor).tolist()},
-            {"type": "translation", "translation": (origin + sizes * (factor - 1) / 2).tolist()},
-        ]
-        datasets.append({"path": str(index), "coordinateTransformations": transforms})
-
-    axes = [
-        {"name": letter.lower(), "type": AXIS_TYPES[letter]}
-        | ({"unit": units.full_name(step.unit)} if step.unit else {})
         for letter, step in zip(letters, steps, strict=True)
     ]
-    return levels, version | {
-        "name": header.name,
-        "type": "mean",
-        "axes": axes,
-        "datasets": datasets,
-    }
+    pyramid = v05.Multiscale.from_dims(dims, header.name, level_count(*shape[-2:].tolist()))
+    entry, levels = pyramid.model_dump(exclude_none=True), []
+    for index, dataset in enumerate(entry["datasets"]):
+        factor = np.array([2**index if letter in "YX" else 1 for letter in letters])
+        size = (-(-shape // factor)).tolist()
+        chunks = (*[1] * (len(size) - 2), *(min(CHUNK, n) for n in size[-2:]))
+        levels.append(
+            group.create_array(str(index), shape=size, chunks=chunks, dtype=header.dtype, **options)
+        )
+        centre = v05.TranslationTransformation(
+            translation=(origin + sizes * (factor - 1) / 2).tolist()
+        )
+        dataset["coordinateTransformations"].append(centre.model_dump())
+    return levels, version | entry | {"type": "mean"}
 
 
 @contextmanager
@@ -128,7 +124,8 @@ def _create_image(group: zarr.Group, header: Header) -> Iterator[Write]:
     """The attributes are written at the end, when the channels' ranges are known."""
     order, (levels, pyramid) = ome_order(header.axes), _create_pyramid(group, header)
     ranges = np.tile([np.inf, -np.inf], (header.length("C"), 1))
-    kept = header.native.get("zarr", {}).get("channels")
+    native = header.native.get("zarr", {})
+    kept = native.get("omero")
     measured = not kept and bool(_channels(header, ranges))
 
     def write(region: tuple[slice, ...], block: np.ndarray) -> None:
@@ -138,10 +135,10 @@ def _create_image(group: zarr.Group, header: Header) -> Iterator[Write]:
 
     yield write
     ome: dict[str, Any] = {"multiscales": [pyramid]}
-    if channels := kept or _channels(header, ranges):
-        ome["omero"] = {"channels": channels}
-    ours = {"axes": header.axes, "provenance": header.provenance}
-    retried(group.update_attributes, _attributes(group, ome) | {PROVENANCE_KEY: ours})
+    if kept or measured:
+        ome["omero"] = kept or {"channels": _channels(header, ranges)}
+    ours = {PROVENANCE_KEY: {"axes": header.axes, "provenance": header.provenance}}
+    retried(group.update_attributes, native.get("attributes", {}) | _attributes(group, ome) | ours)
 
 
 @contextmanager
@@ -151,13 +148,16 @@ def create_omezarr(path: Path, headers: Sequence[Header]) -> Iterator[list[Write
     A source in zarr's format 2 gives version 0.4, which is all that some readers take.
     """
     root = zarr.create_group(path, zarr_format=headers[0].native.get("zarr", {}).get("format", 3))
-    names = [str(i) for i in range(len(headers))]
-    groups = [root.create_group(name) for name in names] if len(headers) > 1 else [root]
+    paths, above = arrange(headers)
+    groups = [root.create_group(name) if name else root for name in paths]
     with ExitStack() as stack:
         yield [
             stack.enter_context(_create_image(*pair)) for pair in zip(groups, headers, strict=True)
         ]
-    if len(headers) > 1:
-        root.update_attributes(_attributes(root, {"bioformats2raw.layout": 3}))
-        root.create_group("OME", attributes=_attributes(root, {"series": names}))
-        (path / "OME" / "METADATA.ome.xml").write_bytes(ome_xml.describe(headers, in_tiff=False))
+    for name, ome in above.items():
+        (root.require_group(name) if name else root).update_attributes(_attributes(root, ome))
+    if above or any(h.maker or h.planes or h.native.get("ome") for h in headers):
+        from napari_prdenoise.io.ome_xml.writer import describe  # ome-types is slow to import.
+
+        root.create_group("OME", attributes=_attributes(root, {"series": paths}) if above else {})
+        (path / OME_XML).write_bytes(describe(headers, in_tiff=False))

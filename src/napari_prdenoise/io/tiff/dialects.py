@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 
-from napari_prdenoise.io import ome_xml, units
+from napari_prdenoise.io import units
 from napari_prdenoise.io.metadata import (
     CALIBRATION_FUNCTION,
     PROVENANCE_KEY,
@@ -17,7 +16,9 @@ from napari_prdenoise.io.metadata import (
     Step,
     read_record,
 )
+from napari_prdenoise.io.ome_xml.reader import Document
 from napari_prdenoise.io.palettes import colour_of, table_of
+from napari_prdenoise.io.tiff.makers import with_makers_fields
 from napari_prdenoise.io.tiff.series import Series
 
 Fields = dict[str, Any]
@@ -72,10 +73,8 @@ def _read_micro_manager(summary: Fields, fields: Fields) -> Fields:
     return fields | {"steps": steps, "channel_names": tuple(summary.get("ChNames", ()))}
 
 
-def _read_fields(
-    tiff: tifffile.TiffFile, series: Series, images: list[ElementTree.Element]
-) -> Fields:
-    kind, index = tiff.series[0].kind, series.index
+def _read_fields(tiff: tifffile.TiffFile, series: Series, document: Document) -> Fields:
+    kind, index, images = tiff.series[0].kind, series.index, document.images
     if index is None:
         return {"steps": _tag_steps(series.key) | series.steps}
     if kind == "ome" and len(images) > len(tiff.series):  # The others' files are not here.
@@ -83,7 +82,9 @@ def _read_fields(
             (i for i, x in enumerate(images) if i >= index and x.get("Name") == series.name), index
         )
     if index < len(images):
-        return ome_xml.read_image(images[index], series.axes)
+        sizes = zip(series.axes, series.shape, strict=True)
+        indices = series.picked or {a: range(n) for a, n in sizes if a not in "YXS"}
+        return document.fields(index, series.axes, indices)
     if kind == "mmstack":
         fields = _read_imagej(tiff.imagej_metadata or {}, series.key)
         return _read_micro_manager((tiff.micromanager_metadata or {})["Summary"], fields)
@@ -97,26 +98,25 @@ def _read_fields(
         "channel_names": tuple(ours.get("channel_names", ())),
         "colours": tuple(ours.get("colours", ())) if PROVENANCE_KEY in ours else (),
         "provenance": ours.get(PROVENANCE_KEY, {}),
+        "maker": ours.get("maker", {}) if PROVENANCE_KEY in ours else {},
     }
 
 
 def _for_part(header: Header, picked: dict[str, list[int]]) -> Header:
     """The header for some of an acquisition's channels, and for every so many of its planes."""
-    steps = dict(header.steps)
-    for letter in steps.keys() & picked.keys():
-        stride = min(np.diff(picked[letter]).tolist(), default=1)
-        steps[letter] = Step(stride * steps[letter].size, steps[letter].unit)
-    return replace(header.for_channels(picked["C"]), steps=steps)
+    part = replace(header, planes=()).for_planes(picked)
+    return replace(part, planes=header.planes)  # They were read for this part only.
 
 
 def read_headers(tiff: tifffile.TiffFile, found: Sequence[Series]) -> list[Header]:
     """The header of each series, with its axes in the file's order."""
     xml = tiff.ome_metadata if tiff.series[0].kind in ("ome", "mmstack") else None
-    images, headers = ElementTree.fromstring(xml or "<OME/>").findall("{*}Image"), []
+    document, headers = Document(xml), []
     for series in found:
         fields: Fields = {"axes": series.axes, "is_pyramid": series.is_pyramid, "note": series.note}
-        fields |= _read_fields(tiff, series, images)
+        fields |= _read_fields(tiff, series, document)
         header = Header(series.shape, np.dtype(series.key.dtype), **fields)
+        header = with_makers_fields(header, tiff, series)
         headers.append(
             _for_part(header, series.picked) if series.picked and series.note else header
         )
@@ -139,13 +139,17 @@ def resolution_tags(header: Header) -> Fields:
     if unit not in units.LENGTHS:
         return {"resolution": _resolution(header, unit), "resolutionunit": "NONE"}
     unit, tag = ("in", "INCH") if unit == "in" else ("cm", "CENTIMETER")
-    return {"resolution": _resolution(header, unit), "resolutionunit": tag}
+    resolution = _resolution(header, unit)
+    if max(pixels for pixels, _ in resolution) >= 2**32:  # Pixels of a few picometres.
+        return {}
+    return {"resolution": resolution, "resolutionunit": tag}
 
 
 def imagej_options(header: Header) -> Fields:
     """The arguments of `TiffWriter.write` that store a header as ImageJ does."""
     info = {"axes": header.axes, **header.native.get("imagej", {})}
-    info["Info"] = f"{info.get('Info', '')}\n{header.record}".lstrip("\n")
+    texts = (f"{name} = {text}" for name, text in header.maker.items())
+    info["Info"] = "\n".join([info.get("Info", ""), *texts, header.record]).lstrip("\n")
     unit = next((header.steps[a].unit for a in "XZ" if a in header.steps), "")
     spelled = {"unit": unit}
     if "Z" in header.steps:
@@ -172,4 +176,5 @@ def plain_options(header: Header) -> Fields:
     """The arguments of `TiffWriter.write` that store a header in tifffile's own JSON."""
     info = {"axes": header.axes, "steps": header.steps, "channel_names": header.channel_names}
     info |= {"name": header.name, "colours": header.colours, PROVENANCE_KEY: header.provenance}
+    info["maker"] = header.maker
     return {"metadata": info, **resolution_tags(header)}

@@ -4,14 +4,17 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import tifffile
 
+from napari_prdenoise.arrays import Region, Sliceable
 from napari_prdenoise.arrays.blocks import decoded_once
 from napari_prdenoise.io.metadata import FileImage, Header, in_file_order
 from napari_prdenoise.io.palettes import apply_palette, is_display_table, is_gray_with_marks
+from napari_prdenoise.io.scenes import scenes
 from napari_prdenoise.io.tiff.dialects import read_headers
 from napari_prdenoise.io.tiff.pixels import PageIndex, TiffArray
 from napari_prdenoise.io.tiff.series import Series, find_series
@@ -41,6 +44,7 @@ def _with_palette(image: FileImage, page: tifffile.TiffPage) -> FileImage:
         table = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
         # In an ImageJ stack or calibrated image, the numbers are measurements whatever the table.
         measured = imagej and (not indexed or len(header.axes) > 2 or "X" in header.steps)
+        measured = measured or page.parent.is_lsm or page.parent.is_stk
         if not (measured or is_display_table(table)):
             pixels = np.asarray(data)
             if not is_gray_with_marks(pixels, table):
@@ -54,12 +58,21 @@ def _with_palette(image: FileImage, page: tifffile.TiffPage) -> FileImage:
     return image
 
 
-def _read_series(series: Series, header: Header, index: PageIndex) -> FileImage:
+def _read_plane(data: Sliceable, index: tuple[int, ...], part: Region) -> np.ndarray:
+    return data[(*(slice(i, i + 1) for i in index), *part)][(0,) * len(index)]
+
+
+def _read_series(series: Series, header: Header, index: PageIndex) -> list[FileImage]:
     copies = math.prod(series.shape) // series.key.size if len(series.pages) == 1 else 1
     data = TiffArray(
         series.shape, series.key, [index.locate(page, copies) for page in series.pages]
     )
-    return _with_palette(in_file_order(decoded_once(data, header.axes), header), series.key)
+    if series.key.parent.is_lsm and header.axes.endswith("X"):  # It may hold positions or XZ scans.
+        block = (data.chunks[-2], data.chunks[-1]) if data.chunks else None
+        images = scenes(partial(_read_plane, data), header, block=block)
+    else:
+        images = [in_file_order(decoded_once(data, header.axes), header)]
+    return [_with_palette(image, series.key) for image in images]
 
 
 def stored_tiff_header(path: Path) -> Header:
@@ -82,7 +95,5 @@ def read_tiff(path: Path) -> list[FileImage]:
         if not _ends_properly(tiff):
             raise OSError("it ends before its last plane")
         found, index = find_series(tiff), PageIndex()
-        return [
-            _read_series(*pair, index)
-            for pair in zip(found, read_headers(tiff, found), strict=True)
-        ]
+        pairs = zip(found, read_headers(tiff, found), strict=True)
+        return [image for pair in pairs for image in _read_series(*pair, index)]

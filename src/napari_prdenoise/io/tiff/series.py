@@ -12,6 +12,7 @@ import tifffile
 
 from napari_prdenoise.arrays.axes import UNKNOWN, guess_axes
 from napari_prdenoise.io.metadata import Step
+from napari_prdenoise.io.scenes import full_parts, incomplete
 from napari_prdenoise.io.tiff.pixels import CUT_SHORT
 
 RGB = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
@@ -65,35 +66,13 @@ def _of_pages(pages: list[Any], sizes: dict[str, int], **more: Any) -> Series:
     return Series(pages, (*kept.values(), *key.shape), axes, **more)
 
 
-def _full_parts(there: np.ndarray, picks: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
-    """Cuts a grid with holes into few grids without, each given by its indices along every axis."""
-    part = there[np.ix_(*picks)]
-    if part.all():
-        yield picks
-    elif part.any():
-        cuts = []
-        for axis, size in enumerate(part.shape):
-            patterns = np.moveaxis(part, axis, 0).reshape(size, -1)
-            kinds = np.unique(patterns, axis=0, return_inverse=True)[1].ravel()
-            if kinds.any():
-                cuts.append((np.count_nonzero(np.diff(kinds)), axis, kinds))
-        _, axis, kinds = min(cuts, key=lambda cut: cut[:2])
-        for kind in dict.fromkeys(kinds):
-            yield from _full_parts(
-                there, [*picks[:axis], picks[axis][kinds == kind], *picks[axis + 1 :]]
-            )
-
-
 def _acquired(pages: list[Any], sizes: dict[str, int], **more: Any) -> list[Series]:
     """The planes of an acquisition that may have stopped or skipped some. Those are None."""
     numbers = np.arange(len(pages)).reshape(*sizes.values())
     there = np.reshape([page is not None for page in pages], numbers.shape)
-    parts = list(_full_parts(there, [np.arange(size) for size in numbers.shape]))
+    parts = list(full_parts(there, [np.arange(size) for size in numbers.shape]))
     if not there.all():
-        more["note"] = (
-            f"The acquisition is incomplete. Its {there.sum()} planes are kept as {len(parts)} "
-            "series, so that none is made up."
-        )
+        more["note"] = incomplete(there.sum(), len(parts))
     found = []
     for picks in parts:
         picked = {letter: pick.tolist() for letter, pick in zip(sizes, picks, strict=True)}
@@ -233,6 +212,8 @@ def _left_over(tiff: tifffile.TiffFile, found: list[Series]) -> Iterator[Series]
 def find_series(tiff: tifffile.TiffFile) -> list[Series]:
     """Every series at full resolution. Raises OSError if planes that should be there are not."""
     first = tiff.series[0]
+    if first.kind == "lsm":  # Its other series is of thumbnails.
+        return [_as_declared(tiff, 0)]
     if first.kind == "mmstack":
         found = _micro_manager(tiff, first)
     elif first.kind == "scanimage":

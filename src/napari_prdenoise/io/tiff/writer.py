@@ -95,7 +95,9 @@ def _describe(path: Path, headers: Sequence[Header], dialect: str) -> None:
     with tifffile.TiffFile(path, mode="r+") as tiff:
         tags = tiff.pages.first.tags
         if dialect == "ome":
-            tags["ImageDescription"].overwrite(ome_xml.describe(headers, in_tiff=True))
+            from napari_prdenoise.io.ome_xml.writer import describe  # ome-types is slow to import.
+
+            tags["ImageDescription"].overwrite(describe(headers, in_tiff=True))
         elif dialect == "imagej":
             info = dialects.imagej_options(headers[0])["metadata"]
             for code, _, count, value, _ in tifffile.imagej_metadata_tag(info, tiff.byteorder):
@@ -126,6 +128,8 @@ def create_tiff(path: Path, headers: Sequence[Header]) -> Iterator[list[Write]]:
                 options = (
                     dialects.imagej_options if dialect == "imagej" else dialects.plain_options
                 )(header)
+            makers = header.native.get("tiff", {}).get("tags", [])
+            options["extratags"] = [*options.get("extratags", []), *makers]
             if header.is_pyramid and dialect == "ome":
                 _lay_out_pyramid(tiff, header, **options)
                 writers.append(tile_writer(path, header, pages))
