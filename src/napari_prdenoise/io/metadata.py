@@ -74,7 +74,7 @@ class Header:
         def pick(values: Sequence[Any]) -> tuple[Any, ...]:
             return tuple(values[i] for i in picked if i < len(values))
 
-        native = {key: self.native[key] for key in ("ome", "tiff") if key in self.native}
+        native = {key: own for key, own in self.native.items() if key in ("ome", "tiff")}
         if ome := native.get("ome"):
             native["ome"] = ome | {"channels": pick(ome["channels"])}
         imagej = self.native.get("imagej", {})

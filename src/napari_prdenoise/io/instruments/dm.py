@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 from rsciio.digitalmicrograph import file_reader
 
-from napari_prdenoise.arrays import Region
+from napari_prdenoise.arrays import Region, Sliceable
 from napari_prdenoise.arrays.axes import UNKNOWN
 from napari_prdenoise.io import units
 from napari_prdenoise.io.instruments.raw import RawPlanes
@@ -16,7 +16,7 @@ from napari_prdenoise.io.metadata import FileImage, Header, Step, as_text, with_
 from napari_prdenoise.io.scenes import ReadPlane, scenes
 
 
-def _from_memory(pixels: np.ndarray, index: tuple[int, ...], part: Region) -> np.ndarray:
+def _from_memory(pixels: Sliceable, index: tuple[int, ...], part: Region) -> np.ndarray:
     return pixels[(*index, *part)]
 
 

@@ -67,8 +67,9 @@ def read(path: Path) -> list[FileImage]:
         frame = (count, about.heightPx, about.widthPx or 1, *[samples] * (samples > 1))
         planned = math.prod(loops.values())
         acquired = min(about.sequenceCount, planned)
+        planes: tuple[Plane, ...] = ()
         if file.is_legacy:
-            planes, whole = (), {"text": file.text_info, "experiment": file.experiment}
+            whole = {"text": file.text_info, "experiment": file.experiment}
         else:
             planes, whole = _planes(file, acquired, planned, count), file.unstructured_metadata()
             whole = whole | {"events": file.events(orient="list", null_value=None)}

@@ -83,8 +83,8 @@ def _read_fields(tiff: tifffile.TiffFile, series: Series, document: Document) ->
         )
     if index < len(images):
         sizes = zip(series.axes, series.shape, strict=True)
-        indices = series.picked or {a: range(n) for a, n in sizes if a not in "YXS"}
-        return document.fields(index, series.axes, indices)
+        whole = {letter: range(size) for letter, size in sizes if letter not in "YXS"}
+        return document.fields(index, series.axes, series.picked or whole)
     if kind == "mmstack":
         fields = _read_imagej(tiff.imagej_metadata or {}, series.key)
         return _read_micro_manager((tiff.micromanager_metadata or {})["Summary"], fields)

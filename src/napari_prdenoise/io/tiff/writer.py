@@ -118,6 +118,7 @@ def create_tiff(path: Path, headers: Sequence[Header]) -> Iterator[list[Write]]:
     big = sum(map(_size, headers)) > CLASSIC_LIMIT
     dialect = _dialect(path, headers, big)
     writers: list[Write] = []
+    options: dict[str, Any]
     pages = 0
     with tifffile.TiffWriter(path, bigtiff=big, imagej=dialect == "imagej", ome=False) as tiff:
         for header in headers:
