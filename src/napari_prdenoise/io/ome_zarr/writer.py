@@ -95,12 +95,7 @@ def _create_pyramid(group: zarr.Group, header: Header) -> tuple[list[zarr.Array]
         }
 
     dims = [
-        DimSpec(
-            name=letter.lower(),
-            scale=step.size,
-            unit=units.full_name(step.unit) or None,
-            scale_factor=2 if letter in "YX" else 1,
-        )
+        DimSpec(name=letter.lower(), unit=units.full_name(step.unit) or None)
         for letter, step in zip(letters, steps, strict=True)
     ]
     pyramid = v05.Multiscale.from_dims(dims, header.name, level_count(*shape[-2:].tolist()))
@@ -112,10 +107,11 @@ def _create_pyramid(group: zarr.Group, header: Header) -> tuple[list[zarr.Array]
         levels.append(
             group.create_array(str(index), shape=size, chunks=chunks, dtype=header.dtype, **options)
         )
-        centre = v05.TranslationTransformation(
-            translation=(origin + sizes * (factor - 1) / 2).tolist()
-        )
-        dataset["coordinateTransformations"].append(centre.model_dump())
+        # The library leaves out the shift of a halved pixel's centre, and refuses a mirrored axis.
+        dataset["coordinateTransformations"] = [
+            {"type": "scale", "scale": (sizes * factor).tolist()},
+            {"type": "translation", "translation": (origin + sizes * (factor - 1) / 2).tolist()},
+        ]
     return levels, version | entry | {"type": "mean"}
 
 
