@@ -78,7 +78,7 @@ def _instrument(name: str, module: str, *suffixes: str, extra: str = "") -> Form
             if not extra:
                 raise
             raise ValueError(
-                f"the reader for {name} is installed apart, because of its licence. Install "
+                f"the reader for {name} is not installed. Install "
                 f"napari-prdenoise's extra '{extra}', or run: pip install {EXTRAS[extra]}"
             ) from error
         return reader.read(path)
