@@ -101,6 +101,8 @@ def misread(noise: NoiseModel) -> NoiseModel:
     false = (chance(like, 0.15) * log_uniform(like, 0.001, 0.02))[..., 0] * spread
     traits = traits + doubt * torch.randn_like(traits)
     traits[..., :3] += hidden / 2
+    if traits.shape[1] == 3:  # What a camera's pictures hide is coarse, so the rest reads whiter.
+        traits[:, :1, :3] += hidden * hidden.new_tensor([0.2, 0.2, 1.6])
     traits[..., -1] += 0.2 * torch.randn_like(traits[..., -1]) * (0.3 + traits[..., -1])
     return NoiseModel(knots, variances * (2 * error).exp() + false**2, traits)
 
