@@ -1,8 +1,14 @@
 """Seeded test images, and scores for them."""
 
+from pathlib import Path
+
+import dask.array as da
 import numpy as np
 from scipy.ndimage import gaussian_filter
 from skimage import data
+
+# The smallest network, for tests of what is read and written.
+TINY = Path(__file__).with_name("version-1.safetensors")
 
 
 def noise(shape, sigma=1.0, seed=0):
@@ -77,3 +83,14 @@ def specimen(shape=(128, 128), seed=0):
     cells = 1 / (1 + np.exp(-4 * texture(9, shape, seed)))
     fibres = np.exp(-8 * texture(4, shape, seed + 1) ** 2)
     return 0.1 + cells * (0.3 + 0.35 * fibres + 0.4 * puncta(0.004, 1.4, shape, seed))
+
+
+def counted(image, chunks):
+    """The image as a dask array, and a list that gains the size of each chunk that is computed."""
+    sizes = []
+
+    def decode(block):
+        sizes.append(block.size)
+        return block
+
+    return da.from_array(image, chunks).map_blocks(decode, meta=image[:0]), sizes

@@ -4,10 +4,10 @@ import dask.array as da
 import numpy as np
 import pytest
 import zarr
-from scenery import noisy_blobs
+from scenery import TINY, agreement, counted, noisy_blobs
 
 import napari_prdenoise as prd
-from napari_prdenoise.arrays import ImageArray
+from napari_prdenoise.arrays import ImageArray, blocks, regions
 
 STACK, DIMS = noisy_blobs((3, 40, 50)), ("time", "y", "x")
 
@@ -76,3 +76,53 @@ def test_named_axes_are_denoised_as_if_they_were_given():
 )
 def test_channels_that_come_last_are_recognised(shape, axes):
     assert ImageArray.of(np.broadcast_to(np.uint8(0), shape)).axes == axes
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(regions, "CHUNK_PIXELS", 32 * 32)
+    monkeypatch.setattr(blocks, "GROUP", 1)
+
+
+MOVIE = noisy_blobs((12, 32, 32))
+
+
+@pytest.mark.usefixtures("small_chunks")
+@pytest.mark.parametrize("chunks", [(12, 16, 16), ((3, 7, 2), 32, (20, 12))])
+def test_a_dask_array_chunked_along_time_is_not_decoded_for_each_plane(chunks):
+    movie, decoded = counted(MOVIE, chunks)
+    result = prd.denoise(movie, TINY, axes="TYX", context=None)
+    planes = [plane.compute() for plane in result]
+    assert agreement(np.stack(planes), prd.denoise(MOVIE, TINY, axes="TYX", context=None)) > 100
+    assert sum(decoded) <= 4 * MOVIE.size
+
+
+@pytest.mark.usefixtures("small_chunks")
+@pytest.mark.parametrize("persisted", [False, True])
+def test_deep_dask_chunks_run_on_a_cluster_that_starts_before_or_after(persisted):
+    from distributed import Client
+
+    movie = da.from_array(MOVIE, (12, 16, 16))
+    result = prd.denoise(movie, TINY, context=None)
+    with Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address=None):
+        result = (
+            prd.denoise(movie.persist(), TINY, context=None) if persisted else result
+        ).compute()
+    assert agreement(result, prd.denoise(MOVIE, TINY, context=None)) > 100
+
+
+@pytest.mark.usefixtures("small_chunks")
+@pytest.mark.parametrize("chunks", [(1, 32, 32), (12, 16, 16)])
+def test_an_xarray_in_a_file_is_read_lazily_without_dask(tmp_path, monkeypatch, chunks):
+    xarray = pytest.importorskip("xarray")
+    named = xarray.DataArray(MOVIE, dims=DIMS, name="a")
+    named.to_zarr(tmp_path, encoding={"a": {"chunks": chunks}}, consolidated=False)
+    opened = xarray.open_zarr(tmp_path, chunks=None, consolidated=False)["a"]
+    reads, read = [], zarr.Array.__getitem__
+    monkeypatch.setattr(zarr.Array, "__getitem__", lambda *a: reads.append(read(*a)) or reads[-1])
+    result = prd.denoise(opened, TINY, context=None)
+    assert isinstance(result, da.Array)
+    planes = [plane.compute() for plane in result]
+    assert agreement(np.stack(planes), prd.denoise(named, TINY, context=None)) > 100
+    assert max(block.size for block in reads) == np.prod(chunks)
+    assert sum(block.size for block in reads) <= 3 * MOVIE.size

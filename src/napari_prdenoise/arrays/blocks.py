@@ -4,23 +4,32 @@ import itertools
 import math
 import os
 import shutil
+import sys
 import tempfile
 import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
 from napari_prdenoise.arrays import regions
 from napari_prdenoise.arrays.regions import Region
 from napari_prdenoise.arrays.views import LazyArray, Sliceable
+from napari_prdenoise.memory import fits_in_memory
 
 # Smaller blocks are kept in groups of about this many values, since each costs a call to read.
 GROUP = 2**22
-SHARE_OF_DISK = 0.2
+SHARE_OF_DISK, SHARE_OF_MEMORY = 0.2, 0.5
 ARRAYS_AT_ONCE = 4
+
+
+def block_region(number: Sequence[int], steps: Sequence[int], shape: Sequence[int]) -> Region:
+    """Where the block with this number along every axis lies in an array."""
+    sizes = zip(number, steps, shape, strict=True)
+    return tuple(slice(i * n, min(i * n + n, size)) for i, n, size in sizes)
 
 
 def touched_blocks(region: Region, steps: Sequence[int]) -> Iterator[tuple[tuple, Region, Region]]:
@@ -85,39 +94,70 @@ class _Shelf:
             return np.array(np.memmap(self._file, dtype, "r", offset, shape)[part])
 
 
-@lru_cache(ARRAYS_AT_ONCE)
-def _shelf(array: uuid.UUID, process: int, slot_bytes: int) -> _Shelf:
-    """A forked process must not share its parent's file."""
-    return _Shelf(slot_bytes)
+# The shelves of the arrays that were read last, by array and process: a fork must not share a file.
+_shelves: dict[tuple[uuid.UUID, int], _Shelf] = {}
 
 
-class _Shelved(LazyArray):
-    def __init__(self, data: Sliceable, steps: Sequence[int]) -> None:
-        super().__init__(data.shape, data.dtype)
-        self._data, self._steps, self._name = data, list(steps), uuid.uuid4()
+def _shelf(array: uuid.UUID, slot_bytes: int) -> _Shelf:
+    key = array, os.getpid()
+    if (shelf := _shelves.get(key)) is None:
+        shelf = _shelves.setdefault(key, _Shelf(slot_bytes))
+        for old in list(_shelves)[:-ARRAYS_AT_ONCE]:
+            _shelves.pop(old, None)
+    return shelf
+
+
+class Shelved(LazyArray):
+    """An array, `stored`, whose blocks of size `steps` are kept once they are decoded."""
+
+    def __init__(self, stored: Sliceable, steps: Sequence[int]) -> None:
+        super().__init__(stored.shape, stored.dtype)
+        self.stored, self._steps, self._name = stored, list(steps), uuid.uuid4()
         for axis in (-1, -2):
             more = max(GROUP // math.prod(self._steps), 1)
             self._steps[axis] = min(self._steps[axis] * more, self.shape[axis])
-        weakref.finalize(self, _shelf.cache_clear)  # Gives the disk space back.
+        # A task that waited for other tasks could block every thread of a later cluster.
+        self._scheduler = None if on_cluster() else "synchronous"
+        weakref.finalize(self, _shelves.pop, (self._name, os.getpid()), None)
 
     def _decode(self, number: tuple) -> np.ndarray:
-        sizes = zip(number, self._steps, self.shape, strict=True)
-        return np.asarray(self._data[tuple(slice(i * n, min(i * n + n, s)) for i, n, s in sizes)])
+        block = self.stored[block_region(number, self._steps, self.shape)]
+        if hasattr(block, "dask"):
+            block = block.compute(scheduler=self._scheduler)
+        return np.asarray(block)
 
     def read(self, region: Region) -> np.ndarray:
-        shelf = _shelf(self._name, os.getpid(), math.prod(self._steps) * self.dtype.itemsize)
+        """A region's pixels, from the blocks that it touches."""
+        shelf = _shelf(self._name, math.prod(self._steps) * self.dtype.itemsize)
         result = np.empty(regions.shape_of(region), self.dtype)
         for number, in_block, in_region in touched_blocks(region, self._steps):
             result[in_region] = shelf.take(number, in_block, self._decode)
         return result
 
 
+def on_cluster() -> bool:
+    """Whether dask arrays are now computed by a dask.distributed client."""
+    dask = sys.modules.get("dask")
+    return dask is not None and "distributed" in str(dask.config.get("scheduler", ""))
+
+
+def _block_shape(data: Any) -> Sequence[int] | None:
+    """The size of the blocks that an array is stored in, if it is."""
+    if hasattr(data, "encoding"):  # xarray notes those of its file by dimension.
+        sizes = data.encoding.get("preferred_chunks")
+        return sizes and [int(np.max(sizes.get(name, 1))) for name in data.dims]
+    if not hasattr(data, "chunksize"):
+        return getattr(data, "chunks", None)
+    # A dask chunk that outgrows the memory is a view of a file, and can only be read in parts.
+    return data.chunksize if fits_in_memory(data.chunksize, data.dtype, SHARE_OF_MEMORY) else None
+
+
 def decoded_once(data: Sliceable, axes: str) -> Sliceable:
-    """The array, made cheap to read by planes and bands if its `chunks` are deeper or taller."""
-    chunks = getattr(data, "chunks", None)
-    if not chunks or not all(isinstance(n, int) for n in chunks):  # dask schedules its own reads.
+    """The array, made cheap to read by planes and bands if its blocks are deeper or taller."""
+    chunks = _block_shape(data)
+    if not chunks or not all(isinstance(n, Integral) for n in chunks):
         return data
     steps = [min(n, size) for n, size in zip(chunks, data.shape, strict=True)]
     read = regions.chunk_steps(tuple(data.shape), axes)
     fits = (n <= (r if a in "YXS" else 1) for n, r, a in zip(steps, read, axes, strict=True))
-    return data if all(fits) else _Shelved(data, steps)
+    return data if all(fits) else Shelved(data, steps)

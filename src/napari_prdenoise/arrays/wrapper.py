@@ -16,6 +16,13 @@ from napari_prdenoise.memory import fits_in_memory
 COPIES = 12
 
 
+def _inside(image: Any) -> Any:
+    """Asking an xarray for its data loads all of a file, unless dask reads it."""
+    if not getattr(image, "_in_memory", True) and image.chunks is None:
+        return getattr(image, "variable", image)
+    return getattr(image, "data", image)  # An HDF5 dataset has dims too, but no data.
+
+
 def as_sliceable(image: Any) -> Sliceable:
     """The array that holds an image's pixels. A lazy one is not read.
 
@@ -25,7 +32,7 @@ def as_sliceable(image: Any) -> Sliceable:
     if isinstance(image, np.ma.MaskedArray) and np.ma.is_masked(image):
         return np.where(image.mask, np.float32("nan"), image.data)
     if hasattr(image, "dims"):
-        image = getattr(image, "data", image)  # An HDF5 dataset has dims too, but no data.
+        image = _inside(image)
     return image if isinstance(getattr(image, "dtype", None), np.dtype) else np.asarray(image)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
-from napari_prdenoise.arrays import ImageArray, Region, regions
+from napari_prdenoise.arrays import ImageArray, Region, Sliceable, regions
+from napari_prdenoise.arrays.blocks import Shelved, block_region, on_cluster
 from napari_prdenoise.arrays.pieces import Pieces
 from napari_prdenoise.inference.engine import denoise_region
 from napari_prdenoise.inference.plan import Plan
@@ -34,6 +35,15 @@ def _numbers(region: Region, steps: list[int]) -> list[tuple[int, ...]]:
     return list(itertools.product(*ranges))
 
 
+def _in_blocks(data: Sliceable, steps: list[int]) -> da.Array:
+    """A cluster cuts up deep chunks itself, since its workers share no shelf and spill to disk."""
+    if isinstance(data, Shelved) and isinstance(data.stored, da.Array) and on_cluster():
+        data = data.stored
+    if isinstance(data, da.Array):
+        return data.rechunk(steps)
+    return da.from_array(data, steps, name=False, meta=np.empty(0, data.dtype))
+
+
 def denoise_lazily(plan: Plan, image: ImageArray) -> da.Array:
     """The result as a dask array, of which each chunk reads only what it needs."""
     name, shape = f"denoise-{uuid.uuid4().hex}", image.shape
@@ -41,10 +51,7 @@ def denoise_lazily(plan: Plan, image: ImageArray) -> da.Array:
     reads = list(steps)
     if plan.series:
         reads[plan.series.axis] = max(steps[plan.series.axis], SHORTEST_RUN)
-    if isinstance(image.data, da.Array):
-        source = image.data.rechunk(reads)
-    else:
-        source = da.from_array(image.data, reads, name=False, meta=np.empty(0, image.dtype))
+    source = _in_blocks(image.data, reads)
 
     # As a node of its own, the plan and its model reach each worker once, not once a chunk.
     graph: dict[object, object] = {f"plan-{name}": DataNode(f"plan-{name}", plan)}
@@ -53,13 +60,7 @@ def denoise_lazily(plan: Plan, image: ImageArray) -> da.Array:
             _numbers(plan.needed(chunk, shape), reads),
             (name, *_numbers(chunk, steps)[0]),
         )
-        places = [
-            tuple(
-                slice(i * n, min(i * n + n, size))
-                for i, n, size in zip(number, reads, shape, strict=True)
-            )
-            for number in numbers
-        ]
+        places = [block_region(number, reads, shape) for number in numbers]
         blocks = (TaskRef((source.name, *number)) for number in numbers)
         graph[key] = Task(
             key, _denoise_blocks, TaskRef(f"plan-{name}"), shape, chunk, places, *blocks

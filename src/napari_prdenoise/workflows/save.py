@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from napari_prdenoise.arrays import ImageArray, Region, regions
+from napari_prdenoise.arrays.blocks import decoded_once
 from napari_prdenoise.io.formats import create_images
 from napari_prdenoise.io.metadata import FileImage, Header, Write, file_order, in_file_order
 from napari_prdenoise.jobs import Job, Progress, part_of
@@ -38,7 +39,7 @@ class Output(NamedTuple):
 
         The provenance is the plan's record, if there is a plan, and `record`.
         """
-        data, header = in_file_order(*source)
+        data, header = in_file_order(decoded_once(source.data, source.header.axes), source.header)
         if plan is not None:
             header, record = (
                 replace(header, dtype=plan.dtype),

@@ -9,7 +9,7 @@ import numpy as np
 from magicgui.widgets import Label, LineEdit, PushButton
 from napari.layers import Image
 
-from napari_prdenoise.arrays import ImageArray, Region
+from napari_prdenoise.arrays import Region
 from napari_prdenoise.arrays.regions import size_of
 from napari_prdenoise.jobs import Job
 from napari_prdenoise.settings import Settings
@@ -35,9 +35,9 @@ def _maps(
     if not size_of(region):
         raise ValueError("The layer is out of view. Move to it first.")
     numbers = list(dict.fromkeys(map(int, words)))
-    plan = yield from plan_layer(source, settings)
+    plan, image = yield from plan_layer(source, settings)
     read = region_to_read(source, plan, region, shown)
-    maps = feature_maps(plan, ImageArray(source.data, plan.axes), read, numbers)
+    maps = feature_maps(plan, image, read, numbers)
     maps = maps if plan.axes.index("Y") == shown[0] else maps.swapaxes(-1, -2)
     return dict(zip(numbers, maps.swapaxes(0, 1), strict=True))
 

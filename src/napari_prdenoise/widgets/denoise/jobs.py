@@ -32,11 +32,15 @@ class LayerResult(NamedTuple):
     record: dict[str, Any]
 
 
-def plan_layer(source: Source, settings: Settings) -> Job["Plan"]:
-    """Plan for a result that will be a layer. Finding the axes may read the layer's file."""
+def plan_layer(source: Source, settings: Settings) -> Job[tuple["Plan", ImageArray]]:
+    """Plan for a result that will be a layer. Finding the axes may read the layer's file.
+
+    The image holds the blocks that planning decoded, so it is the one to go on reading.
+    """
     header = source.header(settings.axes)
+    image = ImageArray.of(source.data, header.axes)
     to = Destination(rgb_layer=source.rgb, calibrated=header.has_calibration_function)
-    return (yield from plan_image(ImageArray(source.data, header.axes), settings, to))
+    return (yield from plan_image(image, settings, to)), image
 
 
 def region_to_read(source: Source, plan: "Plan", region: Region, shown: list[int]) -> Region:
@@ -58,15 +62,17 @@ def describe_device(name: str) -> Job[str]:
     return str(choose_device(name))
 
 
-def _denoise_layer(source: Source, plan: "Plan", store: Path | None) -> Job[LayerResult]:
+def _denoise_layer(
+    source: Source, plan: "Plan", image: ImageArray, store: Path | None
+) -> Job[LayerResult]:
     from napari_prdenoise.inference.engine import denoise_chunks
 
     if store is None:
-        result, image = np.empty(source.data.shape, plan.dtype), ImageArray(source.data, plan.axes)
+        result = np.empty(image.shape, plan.dtype)
         spikes = yield from denoise_chunks(plan, image, lambda at, x, _: result.__setitem__(at, x))
         levels = pyramid(result, plan.axes) if source.multiscale else [result]
         return LayerResult(levels, plan.record() | {SPIKE_COUNT: spikes})
-    output = Output.of(FileImage(source.data, source.header(plan.axes)), plan, {})
+    output = Output.of(FileImage(image.data, source.header(plan.axes)), plan, {})
     yield from save(store, [output])
     order = np.argsort(file_order(plan.axes)).tolist()
     return LayerResult(
@@ -83,8 +89,8 @@ def denoise_layers(
         plans.append((yield from plan_layer(source, settings)))
     sizes = [math.prod(source.data.shape) for source in sources]
     results = []
-    for i, (source, plan, store) in enumerate(zip(sources, plans, stores, strict=True)):
-        start, job = time.perf_counter(), _denoise_layer(source, plan, store)
+    for i, (source, planned, store) in enumerate(zip(sources, plans, stores, strict=True)):
+        start, job = time.perf_counter(), _denoise_layer(source, *planned, store)
         message = f"Denoising {source.name}…"
         levels, record = yield from part_of(job, sum(sizes[:i]), sizes[i], sum(sizes), message)
         record = record | {

@@ -31,12 +31,12 @@ LOOK = ("contrast_limits", "gamma", "colormap", "interpolation2d")
 
 
 def _denoise_view(
-    source: Source, plan: "Plan", region: Region, shown: list[int]
+    source: Source, plan: "Plan", image: ImageArray, region: Region, shown: list[int]
 ) -> Job[tuple[Region, np.ndarray]]:
     from napari_prdenoise.inference.engine import denoise_region
 
     region = region_to_read(source, plan, region, shown)
-    denoised = yield from denoise_region(plan, ImageArray(source.data, plan.axes), region)
+    denoised = yield from denoise_region(plan, image, region)
     return region, denoised.pixels
 
 
@@ -52,7 +52,7 @@ class Preview(QObject):
         self.layer: Image | None = None
         self.source: Image | None = None
         self._settings = Settings()
-        self._plan: Plan | None = None
+        self._plan: tuple[Plan, ImageArray] | None = None
         self._queue: list[Region] = []
         self._remark = self._findings = ""
         self._hidden: list[Image] = []
@@ -80,9 +80,9 @@ class Preview(QObject):
         self._settings = settings
         self._moved()
 
-    def _keep_plan(self, plan: "Plan") -> None:
+    def _keep_plan(self, planned: tuple["Plan", ImageArray]) -> None:
         """A plan can take a measurement of the noise, which is too slow to repeat."""
-        self._plan, self._findings = plan, describe(plan.record())
+        self._plan, self._findings = planned, describe(planned[0].record())
         self._next()
 
     def _follow(self, source: Image) -> None:
@@ -137,8 +137,10 @@ class Preview(QObject):
         source, shown = Source.of(self.source), shown_axes(self._viewer, self.source)
         if self._plan is None:
             return self._job.start(plan_layer(source, self._settings), self._keep_plan)
-        plan = replace(self._plan, strength=self._settings.strength)
-        self._job.start(_denoise_view(source, plan, self._queue.pop(0), shown), self._answered)
+        plan, image = self._plan
+        plan = replace(plan, strength=self._settings.strength)
+        job = _denoise_view(source, plan, image, self._queue.pop(0), shown)
+        self._job.start(job, self._answered)
 
     def _answered(self, answer: tuple[Region, np.ndarray]) -> None:
         region, pixels = answer
