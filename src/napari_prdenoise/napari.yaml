@@ -12,6 +12,9 @@ contributions:
     - id: napari-prdenoise.compare
       title: Compare
       python_name: napari_prdenoise.widgets.compare.widget:CompareWidget
+    - id: napari-prdenoise.batch
+      title: Batch
+      python_name: napari_prdenoise.widgets.batch.widget:BatchWidget
     - id: napari-prdenoise.cell
       title: Open the cell sample
       python_name: napari_prdenoise.samples:cell
@@ -28,6 +31,8 @@ contributions:
       display_name: Fine-tune
     - command: napari-prdenoise.compare
       display_name: Compare
+    - command: napari-prdenoise.batch
+      display_name: Batch
   menus:
     napari/layers/filter:
       - command: napari-prdenoise.denoise

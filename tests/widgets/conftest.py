@@ -66,3 +66,10 @@ def gate(monkeypatch):
 def answer(monkeypatch):
     """Answers the next file dialogs with a path, or with None to cancel them."""
     return lambda path: monkeypatch.setattr(controls, "ask_path", lambda *_: path)
+
+
+@pytest.fixture
+def plugin(npe2pm):
+    """Lets napari find our docks by name. Its test viewers otherwise know no plugin."""
+    with npe2pm.tmp_plugin(package="napari-prdenoise"):
+        yield

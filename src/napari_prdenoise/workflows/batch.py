@@ -14,7 +14,7 @@ from napari_prdenoise.io.formats import format_of, open_images
 from napari_prdenoise.io.inputs import Inputs
 from napari_prdenoise.io.metadata import FileImage, with_axes
 from napari_prdenoise.io.stamps import identity, signature, watch
-from napari_prdenoise.jobs import Job, drain, part_of
+from napari_prdenoise.jobs import Job, Progress, drain, part_of
 from napari_prdenoise.models.model import load_model
 from napari_prdenoise.settings import Settings
 from napari_prdenoise.workflows.denoise import SPIKE_COUNT, Destination, describe, plan_image
@@ -36,6 +36,13 @@ class BatchSummary:
     findings: dict[Task, str] = field(default_factory=dict)
     failed: dict[Task, str] = field(default_factory=dict)
     notes: dict[Task, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NextTask(Progress):
+    """Yielded as each task is taken up. `summary` then holds all those before it."""
+
+    summary: BatchSummary
 
 
 def _companions(task: Task) -> set[Path]:
@@ -101,6 +108,7 @@ def denoise_files(
     covered: set[Path] = set()
     made: set[object] = set()
     for task, weight in zip(tasks, weights, strict=True):
+        yield NextTask(done, total, task.source.name, summary=summary)
         try:
             inputs.refuse(task.output)
             clear_drafts(task.output)

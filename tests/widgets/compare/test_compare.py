@@ -203,7 +203,7 @@ def test_scores_follow_the_slider_the_scope_and_new_results(viewer, dock, denois
     assert [len(curve.yData) for curve in widget.metrics.view.plot.listDataItems()] == [3, 3]
 
     denoise = dock(DenoiseWidget)
-    denoise.layer.value, denoise.strength.value = source, 0.5
+    denoise.layer.value, denoise.settings.strength.value = source, 0.5
     denoise.run()
     finish(denoise)
     noisy, half, full = settle(widget)["PSNR, dB"]

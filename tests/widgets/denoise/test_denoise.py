@@ -9,9 +9,10 @@ import pytest
 import tifffile
 from napari.utils.notifications import notification_manager
 from qtpy.QtCore import Qt, QThreadPool
-from scenery import agreement, noisy_blobs, noisy_photo
+from scenery import agreement, counted, noisy_blobs, noisy_photo
 
 import napari_prdenoise as prd
+from napari_prdenoise.arrays import regions
 from napari_prdenoise.inference import treatment
 from napari_prdenoise.widgets.denoise import widget as denoise
 from napari_prdenoise.widgets.denoise.widget import SELECTED
@@ -34,7 +35,7 @@ def workers_end(qtbot):
 def test_one_press_adds_a_denoised_layer_that_records_its_making(viewer, widget, press, qtbot):
     assert not widget.button.enabled
     source = viewer.add_image(noisy_blobs(dtype=np.uint16), name="cells", metadata={"mine": 1})
-    widget.strength.value = 0.8
+    widget.settings.strength.value = 0.8
     result = press()
     np.testing.assert_array_equal(result.data, prd.denoise(source.data, strength=0.8))
     record = result.metadata["prdenoise"]
@@ -59,7 +60,7 @@ def test_the_result_lies_on_its_source_and_looks_the_same(viewer, widget, press,
     place = {"scale": (2, 0.3, 0.5), "translate": (4, 7, -3), "affine": affine, "units": "um"}
     source = viewer.add_image(data, axis_labels=("z", "y", "x"), **place, **options)
     before = viewer.screenshot(flash=False)
-    widget.strength.value = 0
+    widget.settings.strength.value = 0
     result = press()
     assert (result.units, result.axis_labels) == (source.units, source.axis_labels)
     assert result.metadata["prdenoise"]["axes"].startswith("ZYX")
@@ -76,9 +77,9 @@ def test_axes_come_from_the_file_unless_the_user_gives_them(viewer, widget, pres
     assert press().metadata["prdenoise"]["axes"] == "TCYX"
     (tmp_path / "a.tif").unlink()
     assert press().metadata["prdenoise"]["axes"] == "QQYX"
-    widget.axes.value = "zcyx"
+    widget.settings.axes.value = "zcyx"
     assert press().metadata["prdenoise"]["axes"] == "ZCYX"
-    widget.axes.value = "YX"
+    widget.settings.axes.value = "YX"
     press()
     assert "do not fit" in widget.progress.status.value
     assert len(viewer.layers) == 4
@@ -108,6 +109,15 @@ def test_a_lazy_multiscale_layer_is_denoised_at_full_resolution(viewer, press):
     result = press()
     assert result.multiscale
     assert agreement(result.data[0], prd.denoise(image)) > 70
+
+
+def test_a_layer_chunked_along_time_is_not_decoded_for_each_plane(viewer, press, monkeypatch):
+    monkeypatch.setattr(regions, "CHUNK_PIXELS", 32 * 32)
+    movie, decoded = counted(noisy_blobs((12, 32, 32)), (12, 16, 16))
+    viewer.add_image(movie, contrast_limits=(0, 255), visible=False, cache=False)
+    decoded.clear()
+    assert "denoised" in press().name
+    assert sum(decoded) <= 2 * movie.size
 
 
 @pytest.mark.parametrize("shape", [(2, 600, 40), (600, 40, 2)])
@@ -210,7 +220,9 @@ def test_a_torch_error_is_notified_and_the_button_works_again(viewer, widget, pr
 
 @pytest.mark.numerical
 def test_real_files(viewer, widget, press, data_folder):
-    widget.spikes.value = "keep"  # One file has a hot pixel that holds 3 % of its intensity.
+    widget.settings.spikes.value = (
+        "keep"  # One file has a hot pixel that holds 3 % of its intensity.
+    )
     for path in sorted((data_folder / "files").iterdir()):
         [source] = viewer.open(path)
         result = press()

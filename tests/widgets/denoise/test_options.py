@@ -49,7 +49,7 @@ def test_there_is_no_choice_for_a_plane_or_a_model_without_neighbours(viewer, wi
     assert not choices()
     viewer.add_image(STACK[0], axis_labels="zyx")
     choices()["None"].click()
-    widget.model.value = "fusion-paper"
+    widget.settings.model.value = "fusion-paper"
     assert not choices() and widget.neighbours.context == "auto"
 
 
@@ -60,10 +60,10 @@ def test_the_buttons_follow_the_labels_and_keep_a_choice(viewer, widget, choices
     assert list(choices()) == ["Auto", "T", "None"] and choices()["Auto"].isChecked()
     choices()["None"].click()
     for model in ("fusion-paper", "fusion"):
-        widget.model.value = model
+        widget.settings.model.value = model
         choices()
     for axes in ("T", "TZYX"):
-        widget.axes.value = axes
+        widget.settings.axes.value = axes
         choices()
     assert choices()["None"].isChecked() and widget.neighbours.context is None
 
@@ -95,7 +95,7 @@ def test_the_noise_and_hot_pixels_are_shown_and_can_be_overridden(viewer, widget
         f"Noise: {level:g} (measured).\nRemoved hot or dead pixels: 1."
         in widget.progress.status.value
     )
-    widget.noise.value, widget.spikes.value = 4, "keep"
+    widget.settings.noise.value, widget.settings.spikes.value = 4, "keep"
     widget.run()
     finish(widget)
     assert "Noise: 4 (given).\nKept" in widget.progress.status.value
@@ -115,7 +115,7 @@ def test_the_user_is_told_when_there_is_no_noise(viewer, widget, finish):
 def test_the_preview_of_a_stack_equals_the_result(viewer, widget, qtbot, model):
     viewer.add_image(STACK[0], axis_labels=("z", "y", "x"))
     viewer.dims.set_current_step(0, 3)
-    widget.model.value, widget.live.value = model, True
+    widget.settings.model.value, widget.live.value = model, True
     qtbot.waitUntil(lambda: not widget.preview.busy, timeout=30_000)
     assert agreement(widget.preview.layer.data, prd.denoise(STACK[0], model, axes="ZYX")[3:]) > 60
 
@@ -124,7 +124,7 @@ def test_the_preview_of_a_stack_equals_the_result(viewer, widget, qtbot, model):
 def test_feature_maps_lie_on_their_source(viewer, widget, finish, qtbot, image):
     source = viewer.add_image(image, rotate=10)
     assert not widget.features.visible
-    widget.model.value = "feature-space"
+    widget.settings.model.value = "feature-space"
     for numbers in ("1, 100, 190", " 7 9"):
         widget.features.numbers.value = numbers
         qtbot.mouseClick(widget.features.button.native, Qt.MouseButton.LeftButton)
@@ -142,7 +142,7 @@ def test_feature_maps_lie_on_their_source(viewer, widget, finish, qtbot, image):
 @pytest.mark.parametrize(("numbers", "message"), [("0", "1 to 190"), ("a", "by number")])
 def test_feature_maps_that_do_not_exist_are_refused(viewer, widget, finish, numbers, message):
     viewer.add_image(noisy_blobs())
-    widget.model.value, widget.features.numbers.value = "feature-space", numbers
+    widget.settings.model.value, widget.features.numbers.value = "feature-space", numbers
     widget.show_features()
     finish(widget.features)
     assert message in widget.features.progress.status.value and len(viewer.layers) == 1

@@ -40,7 +40,7 @@ def test_the_preview_follows_the_user_and_equals_the_result(viewer, widget, sett
     assert all(a != b for a, b in itertools.pairwise(seen))
     assert seen[-1][0] == slice(2, 3) and seen[-1][1].start < 90 < seen[-1][1].stop
 
-    widget.strength.value = 0
+    widget.settings.strength.value = 0
     np.testing.assert_array_equal(settled().data, stack[seen[-1]])
     with_preview = viewer.screenshot(flash=False)
     settled().visible = False
@@ -72,7 +72,7 @@ def test_stale_answers_are_dropped(viewer, widget, settled, gate, qtbot):
     viewer.add_image(noisy_photo())
     widget.live.value = True
     qtbot.waitUntil(lambda: gate.calls == 1, timeout=20_000)
-    widget.strength.value = 0.5
+    widget.settings.strength.value = 0.5
     gate.open.set()
     result = settled().data
     qtbot.wait(100)
@@ -104,7 +104,7 @@ def test_an_earlier_result_does_not_cover_the_preview(viewer, widget, settled, f
     widget.run()
     finish(widget)
     result = viewer.layers[-1]
-    widget.strength.value, widget.live.value = 0, True
+    widget.settings.strength.value, widget.live.value = 0, True
     assert settled() and widget.progress.status.value.startswith("Noise: ")
     assert (viewer.screenshot(flash=False) != source_only).mean() < 0.01
     widget.live.value = False

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import tifffile
+from napari.layers._layer_actions import _split_stack
 from scenery import noisy_blobs
 
 from napari_prdenoise.io.formats import open_images
@@ -73,3 +74,24 @@ def test_a_calibration_function_is_saved_as_the_command_saves_it(
         np.testing.assert_array_equal(
             tiff.asarray(), tifffile.imread(tmp_path / "c.tif"), strict=True
         )
+
+
+def test_split_channels_are_saved_together_after_their_file_has_gone(
+    viewer, widget, finish, answer, tmp_path
+):
+    info = {"axes": "CZYX", "PhysicalSizeZ": 0.4, "Channel": {"Name": ["DAPI", "GFP", "RFP"]}}
+    tifffile.imwrite(tmp_path / "a.ome.tif", STACK, photometric="minisblack", metadata=info)
+    viewer.open(tmp_path / "a.ome.tif")
+    _split_stack(viewer.layers)
+    viewer.layers[1].name, widget.settings.strength.value = "Actin", 0
+    widget.button.native.click()
+    finish(widget)
+    (tmp_path / "a.ome.tif").unlink()
+    viewer.layers.select_all()
+    answer(tmp_path / "b.tif")
+    widget.save_button.native.click()
+    finish(widget)
+    with open_images(tmp_path / "b.tif") as [(data, header)]:
+        np.testing.assert_array_equal(data, STACK.swapaxes(0, 1))
+    assert (header.axes, header.channel_names) == ("ZCYX", ("DAPI", "Actin", "RFP"))
+    assert header.steps["Z"] == (0.4, "µm")

@@ -26,8 +26,8 @@ def test_several_pairs_are_tuned_with_a_plot_and_offered_in_denoise(viewer, dock
     assert "2. buzz: the reference" in widget.progress.status.value
     assert widget.loss_curve.yData[-1] < widget.loss_curve.yData[0]
     assert widget.score_curve.yData[-1] > widget.score_curve.yData[0] + 1
-    assert denoise.model.value == "hum tuned"
-    assert "hum tuned" in dock(DenoiseWidget).model.choices
+    assert denoise.settings.model.value == "hum tuned"
+    assert "hum tuned" in dock(DenoiseWidget).settings.model.choices
 
 
 def test_stop_keeps_the_best_so_far(viewer, dock, finish, qtbot):
@@ -72,7 +72,7 @@ def test_denoise_with_a_clean_reference_tunes_first(viewer, dock, finish):
     widget.button.native.click()
     finish(widget)
     result = viewer.layers[-1]
-    assert result.metadata["prdenoise"]["model"] == widget.model.value == "hum tuned"
+    assert result.metadata["prdenoise"]["model"] == widget.settings.model.value == "hum tuned"
     assert rms(result.data - clean.data) < 0.85 * rms(prd.denoise(noisy.data) - clean.data)
     assert not widget.reference.value
 
@@ -90,7 +90,7 @@ def test_models_are_imported_renamed_exported_and_deleted(
     def press(text):
         saved.buttons[text].native.click()
         finish(saved)
-        return denoise.model.choices
+        return denoise.settings.model.choices
 
     source.write_text("not a model")
     assert press("Import…") == (*catalogue.BUNDLED,)

@@ -1,4 +1,4 @@
-"""What the three widgets have in common."""
+"""What the widgets have in common."""
 
 from typing import Any
 
@@ -10,6 +10,8 @@ from qtpy.QtWidgets import QDockWidget
 from napari_prdenoise.training.finetune.results import TuningResult
 from napari_prdenoise.widgets.common.helper_layers import image_layers
 from napari_prdenoise.widgets.common.opengl import guard_against_mesa_crash
+from napari_prdenoise.widgets.common.settings_form import SettingsForm
+from napari_prdenoise.widgets.common.sources.lineage import follow_splits
 from napari_prdenoise.widgets.common.subscriptions import Subscriptions
 
 
@@ -26,10 +28,16 @@ class Dock(Container):
         guard_against_mesa_crash()
         self._viewer = unwrap(viewer)
         self._subscriptions = Subscriptions()
+        events = self._viewer.layers.events
+        self._subscriptions.add(self._note_origins, events.inserted, events.removed)
         self.native_parent_changed.connect(self._parent_changed)
 
     def offer_model(self, name: str | None) -> None:
         """The saved models have changed."""
+
+    def _note_origins(self, event: Any) -> None:
+        """A method, so that each dock has its own connection to let go of."""
+        follow_splits(event)
 
     def _image_choices(self, _: Any = None) -> list[tuple[str, Any]]:
         return [(layer.name, layer) for layer in image_layers(self._viewer)]
@@ -61,6 +69,32 @@ class Dock(Container):
         raise NotImplementedError
 
 
+class SettingsDock(Dock):
+    """A dock with the settings of how to denoise. Those of all such docks stay alike."""
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__(viewer)
+        self.settings = SettingsForm()
+        for other in self._other_forms():
+            self.settings.take_from(other)
+        for control in self.settings.main + self.settings.advanced:
+            control.changed.connect(self._share_settings)
+
+    def offer_model(self, name: str | None) -> None:
+        """List the saved models afresh, and choose the new one."""
+        self.settings.model.reset_choices()
+        if name is not None:
+            self.settings.model.value = name
+
+    def _other_forms(self) -> list[SettingsForm]:
+        docks = _docks(self._viewer)
+        return [x.settings for x in docks if isinstance(x, SettingsDock) and x is not self]
+
+    def _share_settings(self) -> None:
+        for other in self._other_forms():
+            other.take_from(self.settings)
+
+
 def _docks(viewer: napari.Viewer) -> list[Dock]:
     return [widget for widget in viewer.window.dock_widgets.values() if isinstance(widget, Dock)]
 
@@ -76,3 +110,11 @@ def announce_model(viewer: napari.Viewer, tuned: TuningResult) -> str:
     if tuned.improved and not tuned.save_error:
         offer_model(viewer, tuned.model.name)
     return f"The model could not be saved: {tuned.save_error}" if tuned.save_error else ""
+
+
+def show_comparison(viewer: napari.Viewer) -> None:
+    """Bring up the Compare dock, with the latest result behind its curtain."""
+    frame, compare = viewer.window.add_plugin_dock_widget("napari-prdenoise", "Compare")
+    compare.show_latest()
+    frame.show()
+    frame.raise_()

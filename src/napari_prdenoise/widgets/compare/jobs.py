@@ -48,7 +48,7 @@ class Request:
             return self.results[0].header().axes
         if len(self.shown) != 2:
             raise ValueError("Switch to the 2-D view, or measure the whole stack.")
-        letters = dict(zip(self.shown, "YX", strict=True)) | {len(self.noisy.labels): "S"}
+        letters = dict(zip(self.shown, "YX", strict=True)) | {len(self.noisy.scale): "S"}
         return "".join(letters.get(axis, "Q") for axis in range(len(self.plane)))
 
 

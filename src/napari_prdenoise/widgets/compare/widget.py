@@ -55,6 +55,12 @@ class CompareWidget(Dock):
         self._choose_latest()
         self._sync()
 
+    def show_latest(self) -> None:
+        """Show the latest result against its source, with the curtain unless a view is chosen."""
+        self._choose_latest()
+        if self.view.value == NO_VIEW:
+            self.view.value = "Curtain"
+
     def _choose_latest(self) -> None:
         layers = image_layers(self._viewer)
         if layers:

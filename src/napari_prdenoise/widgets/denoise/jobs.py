@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_prdenoise.arrays import ImageArray, ImagePair, Region, Sliceable
 from napari_prdenoise.arrays.binning import pyramid
-from napari_prdenoise.io.metadata import FileImage, file_order
+from napari_prdenoise.io.metadata import FileImage, Header, file_order
 from napari_prdenoise.io.ome_zarr.reader import read_levels
 from napari_prdenoise.jobs import Job, Progress, part_of
 from napari_prdenoise.settings import TUNING_SECONDS, Settings
@@ -26,10 +26,11 @@ if TYPE_CHECKING:
 
 
 class LayerResult(NamedTuple):
-    """A denoised layer's pyramid, or its one level, and the record of how it was made."""
+    """A denoised layer's pyramid, or its one level, how it was made, and its calibration."""
 
     levels: Sequence[Sliceable]
     record: dict[str, Any]
+    header: Header
 
 
 def plan_layer(source: Source, settings: Settings) -> Job[tuple["Plan", ImageArray]]:
@@ -67,16 +68,17 @@ def _denoise_layer(
 ) -> Job[LayerResult]:
     from napari_prdenoise.inference.engine import denoise_chunks
 
+    header = source.calibration(plan.axes)
     if store is None:
         result = np.empty(image.shape, plan.dtype)
         spikes = yield from denoise_chunks(plan, image, lambda at, x, _: result.__setitem__(at, x))
         levels = pyramid(result, plan.axes) if source.multiscale else [result]
-        return LayerResult(levels, plan.record() | {SPIKE_COUNT: spikes})
+        return LayerResult(levels, plan.record() | {SPIKE_COUNT: spikes}, header)
     output = Output.of(FileImage(image.data, source.header(plan.axes)), plan, {})
     yield from save(store, [output])
     order = np.argsort(file_order(plan.axes)).tolist()
     return LayerResult(
-        [level.transpose(order) for level in read_levels(store)], output.header.provenance
+        [level.transpose(order) for level in read_levels(store)], output.header.provenance, header
     )
 
 
@@ -92,13 +94,13 @@ def denoise_layers(
     for i, (source, planned, store) in enumerate(zip(sources, plans, stores, strict=True)):
         start, job = time.perf_counter(), _denoise_layer(source, *planned, store)
         message = f"Denoising {source.name}…"
-        levels, record = yield from part_of(job, sum(sizes[:i]), sizes[i], sum(sizes), message)
-        record = record | {
+        result = yield from part_of(job, sum(sizes[:i]), sizes[i], sum(sizes), message)
+        record = result.record | {
             "source": source.name,
             "source_file": source.path and str(source.path),
             "seconds": round(time.perf_counter() - start, 3),
         }
-        results.append(LayerResult(levels, record))
+        results.append(result._replace(record=record))
     return results
 
 

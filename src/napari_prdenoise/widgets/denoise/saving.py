@@ -1,12 +1,13 @@
 """Saves result layers to one file."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from napari_prdenoise.arrays.views import Stacked
 from napari_prdenoise.io.inputs import Inputs
-from napari_prdenoise.io.metadata import FileImage
+from napari_prdenoise.io.metadata import FileImage, Header
 from napari_prdenoise.jobs import Job, part_of
 from napari_prdenoise.widgets.common import Source
 from napari_prdenoise.workflows.save import Output, save
@@ -20,6 +21,14 @@ def _are_channels(outputs: Sequence[Output]) -> bool:
     return bool(others) and alike and not {"C", "S"} & set(first.axes)
 
 
+def _channel_name(source: Source, header: Header) -> str:
+    """The file's name for a channel, unless the user has given its layer one."""
+    name = source.record.get("source", source.name)
+    stem = re.escape(source.path.name.partition(".")[0]) if source.path else "Image"
+    automatic = re.search(rf"^Channel \d|(?<!\w){stem}(?!\w)", name)
+    return header.channel_names[0] if automatic and any(header.channel_names[:1]) else name
+
+
 def _as_channels(sources: Sequence[Source], outputs: Sequence[Output]) -> Output:
     headers = [output.header for output in outputs]
     first, y = headers[0], headers[0].axes.index("Y")
@@ -29,7 +38,7 @@ def _as_channels(sources: Sequence[Source], outputs: Sequence[Output]) -> Output
         shape=data.shape,
         dtype=data.dtype,
         axes=f"{first.axes[:y]}CYX",
-        channel_names=tuple(source.record.get("source", source.name) for source in sources),
+        channel_names=tuple(map(_channel_name, sources, headers)),
         colours=tuple(source.colour for source in sources),
     )
     record = first.provenance | {"axes": header.axes, "channels": [h.provenance for h in headers]}

@@ -3,33 +3,32 @@
 from collections.abc import Hashable
 from typing import Any
 
-from magicgui.widgets import CheckBox, ComboBox, FloatSlider, FloatSpinBox, LineEdit, PushButton
+from magicgui.widgets import CheckBox, ComboBox, PushButton
 from napari.layers import Image
 
 from napari_prdenoise.memory import fits_in_memory
-from napari_prdenoise.models.catalogue import architectures, model_names
-from napari_prdenoise.settings import OutputFormat, Settings
+from napari_prdenoise.models.catalogue import architectures
+from napari_prdenoise.settings import Settings
 from napari_prdenoise.training.finetune.results import TuningResult
-from napari_prdenoise.widgets.common import Background, Dock, JobBar, Source, controls
-from napari_prdenoise.widgets.common.dock import announce_model
+from napari_prdenoise.widgets.common import Background, JobBar, Source, controls
+from napari_prdenoise.widgets.common.dock import SettingsDock, announce_model
 from napari_prdenoise.widgets.common.helper_layers import image_layers
-from napari_prdenoise.widgets.common.layers import RECORD_KEY, add_result, derive
+from napari_prdenoise.widgets.common.layers import HEADER_KEY, RECORD_KEY, add_result, derive
+from napari_prdenoise.widgets.common.settings_form import FORMAT_NAMES
 from napari_prdenoise.widgets.denoise import jobs
 from napari_prdenoise.widgets.denoise.context_picker import ContextPicker
 from napari_prdenoise.widgets.denoise.feature_maps import FeatureMaps
 from napari_prdenoise.widgets.denoise.jobs import LayerResult
 from napari_prdenoise.widgets.denoise.preview import Preview
 from napari_prdenoise.widgets.denoise.saving import save_layers
-from napari_prdenoise.workflows.denoise import SAME_DTYPE, Destination, choose_dtype, describe
+from napari_prdenoise.workflows.denoise import Destination, choose_dtype, describe
 
 SELECTED = "All selected layers"
-AUTO = "auto"
 # The rest of the free memory is left for napari and for the user's other work.
 MEMORY_SHARE = 0.5
-SAVE_FORMATS = {kind.name.replace("_", "-"): kind.value for kind in OutputFormat}
 
 
-class DenoiseWidget(Dock):
+class DenoiseWidget(SettingsDock):
     """Denoises layers into new ones, previews the result, and saves it."""
 
     def __init__(self, napari_viewer: Any) -> None:
@@ -38,29 +37,11 @@ class DenoiseWidget(Dock):
         self._last_selected: list[Hashable] = []
 
         self.layer = ComboBox(label="Layer", choices=self._layer_choices)
-        self.model = ComboBox(label="Model", choices=lambda _: model_names())
-        self.model.tooltip = (
-            "fusion suits most images; fusion-fast is quicker and nearly as good.\n"
-            "feature-space and fusion-paper are two papers' methods, for Gaussian noise."
-        )
-        self.strength = FloatSlider(label="Strength", value=1.0, min=0.0, max=1.0, step=0.05)
-        self.strength.tooltip = "1 removes all the noise that the model finds; 0 changes nothing."
         self.neighbours = ContextPicker()
         self.features = FeatureMaps(self._viewer)
         self.live = CheckBox(text="Live preview", tooltip="Denoise what is in view as you move.")
         self.reference = ComboBox(label="Clean reference", choices=self._reference_choices)
         self.reference.tooltip = "Fine-tune on the layer and this one for 30 s, and then denoise."
-        self.axes = LineEdit(label="Axes", tooltip="One letter for each axis; S is RGB samples.")
-        self.axes.native.setPlaceholderText("auto, or such as TZCYX")
-        self.device = ComboBox(label="Device", choices=[AUTO, "cpu", "cuda", "mps"])
-        self.dtype = ComboBox(label="Data type", choices=[AUTO, "float32", SAME_DTYPE])
-        self.dtype.tooltip = "auto: float, which keeps low counts exact; 8-bit RGB stays 8-bit."
-        self.noise = FloatSpinBox(label="Noise level", min=0, max=1e12, step=None)
-        self.noise.native.setSpecialValueText("measured")
-        self.noise.native.setDecimals(4)
-        self.noise.tooltip = "The noise's RMS in the image's units, if you know it. 0 measures it."
-        self.spikes = ComboBox(label="Hot pixels", choices=["remove", "keep"])
-        self.spikes.tooltip = "Hot and dead pixels and cosmic rays are replaced, unless kept."
         self.button = PushButton(text="Denoise")
         self.save_button = PushButton(text="Save result…")
         self.save_button.tooltip = (
@@ -69,12 +50,10 @@ class DenoiseWidget(Dock):
         self.device_label = controls.text_label()
         self.progress = JobBar()
 
-        main = controls.form(self.layer, self.model, self.strength)
+        main = controls.form(self.layer, *self.settings.main)
         self.extend([main, self.neighbours, self.live, self.button, self.progress])
         self.extend([self.save_button, self.features, self.device_label])
-        self._advanced_form = controls.form(
-            self.reference, self.noise, self.spikes, self.axes, self.device, self.dtype
-        )
+        self._advanced_form = controls.form(self.reference, *self.settings.advanced)
         self.advanced = controls.folded("Advanced", self._advanced_form)
         self.native.layout().insertWidget(3, self.advanced)
         self.native.layout().addStretch()
@@ -87,20 +66,12 @@ class DenoiseWidget(Dock):
         self.progress.job.busy_changed.connect(self._update_buttons)
         self.button.clicked.connect(self.run)
         self.save_button.clicked.connect(self.save)
-        self.device.changed.connect(self._find_device)
+        self.settings.device.changed.connect(self._find_device)
         self.features.button.clicked.connect(self.show_features)
-        for subject in (self.layer, self.model, self.axes):
+        for subject in (self.layer, self.settings.model, self.settings.axes):
             subject.changed.connect(self._update_options)
-        self.axes.changed.connect(lambda: self._note(""))
-        settings = (
-            self.model,
-            self.strength,
-            self.noise,
-            self.spikes,
-            self.axes,
-            self.device,
-            self.dtype,
-        )
+        self.settings.axes.changed.connect(lambda: self._note(""))
+        settings = self.settings.main + self.settings.advanced
         for widget in (self.live, self.layer, self.neighbours.buttons, *settings):
             widget.changed.connect(self._update_preview)
         events = self._viewer.layers.events
@@ -151,7 +122,7 @@ class DenoiseWidget(Dock):
         results = self._results()
         layers = [x for x in results if x in self._viewer.layers.selection] or results[-1:]
         if path := controls.ask_path(
-            self, "Save with axes and calibration", layers[0].name, SAVE_FORMATS
+            self, "Save with axes and calibration", layers[0].name, FORMAT_NAMES
         ):
             job = save_layers([Source.of(layer) for layer in layers], path)
             self.progress.job.start(job, self.progress.show_saved)
@@ -162,20 +133,8 @@ class DenoiseWidget(Dock):
         if layers := self._chosen():
             self.features.run(layers[-1], self._settings())
 
-    def offer_model(self, name: str | None) -> None:
-        """List the saved models afresh, and choose the new one."""
-        self.model.reset_choices()
-        if name is not None:
-            self.model.value = name
-
     def _settings(self) -> Settings:
-        dtype = None if self.dtype.value == AUTO else self.dtype.value
-        axes = self.axes.value.strip() or None
-        model, strength, device = self.model.value, self.strength.value, self.device.value
-        context, noise = self.neighbours.context, self.noise.value or None
-        return Settings(
-            model, axes, strength, dtype, device, None, context, noise, self.spikes.value
-        )
+        return self.settings.read(self.neighbours.context)
 
     def _layer_choices(self, _: Any = None) -> list[tuple[str, Any]]:
         choices = self._image_choices()
@@ -244,18 +203,16 @@ class DenoiseWidget(Dock):
 
     def _add_results(self, outcome: list[LayerResult]) -> None:
         layers = {layer.unique_id: layer for layer in self._viewer.layers}
-        for unique_id, (levels, record) in zip(self._running, outcome, strict=True):
+        for unique_id, (levels, record, header) in zip(self._running, outcome, strict=True):
             source = layers[unique_id]
             metadata = source.metadata | {RECORD_KEY: record | {"source_id": str(unique_id)}}
+            metadata[HEADER_KEY] = header
             by = "" if record["model"] == Settings.model else f" ({record['model']})"
             result = derive(source, levels, name=f"{source.name} denoised{by}", metadata=metadata)
             add_result(self._viewer, result, source)
-        seconds = sum(record["seconds"] for _, record in outcome)
-        findings = [describe(record) for _, record in outcome]
-        if len(outcome) > 1:
-            findings = [
-                f"{r['source']}: {text}" for (_, r), text in zip(outcome, findings, strict=True)
-            ]
+        records = [result.record for result in outcome]
+        seconds = sum(record["seconds"] for record in records)
+        findings = [f"{r['source']}: " * (len(records) > 1) + describe(r) for r in records]
         self._note(
             "\n".join(
                 [f"Done in {seconds:.2f} s, with the {record['variant']} network.", *findings]
@@ -267,7 +224,7 @@ class DenoiseWidget(Dock):
 
     def _find_device(self) -> None:
         self._show_device("looking…")
-        self._device_job.start(jobs.describe_device(self.device.value), self._show_device)
+        self._device_job.start(jobs.describe_device(self.settings.device.value), self._show_device)
 
     def _show_device(self, device: object) -> None:
         self.device_label.value = f"Device: {device}"

@@ -1,0 +1,1 @@
+"""The Batch widget, which denoises a folder from file to file."""

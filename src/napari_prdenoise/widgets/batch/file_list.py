@@ -1,0 +1,90 @@
+"""The list of a batch's files, with the state of each."""
+
+import html
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtGui import QColor
+from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTreeWidget, QTreeWidgetItem
+
+from napari_prdenoise.widgets.batch.jobs import Row, State
+
+# These can be read on dark and light grounds.
+COLOURS = {State.FAILED: "#e5533d", State.RUNNING: "#2f9be0", State.SKIPPED: "#909090"}
+COLUMNS = ("File", "State", "Details")
+
+
+class FileList(QTreeWidget):
+    """Reports the row that is selected, and the one that is opened by a double click."""
+
+    selected = Signal(object)
+    opened = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows: list[Row] = []
+        self._items: list[QTreeWidgetItem] = []
+        self.setHeaderLabels(COLUMNS)
+        self.setRootIsDecorated(False)
+        self.setUniformRowHeights(True)
+        self.setTextElideMode(Qt.TextElideMode.ElideRight)
+        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+        self.setMinimumHeight(100)
+        header: Any = self.header()
+        header.setSectionResizeMode(QHeaderView.ResizeMode.Interactive)
+        header.resizeSection(0, 130)
+        header.resizeSection(1, self.fontMetrics().horizontalAdvance(State.DONE_BEFORE) + 20)
+        self.itemSelectionChanged.connect(self._report_selection)
+        self.itemDoubleClicked.connect(lambda item, _: self.opened.emit(self._row_of(item)))
+
+    def show_rows(self, rows: Sequence[Row], folder: Path | None) -> None:
+        """List these rows in place of any others, by their names within `folder`."""
+        self.clear()
+        self.rows = list(rows)
+        self._items = [QTreeWidgetItem([_name(row.path, folder)]) for row in rows]
+        for item, row in zip(self._items, rows, strict=True):
+            _fill(item, row)
+        self.addTopLevelItems(self._items)
+
+    def change(self, index: int, row: Row) -> None:
+        """Show a row's new state. The list follows the work until the user selects a row."""
+        self.rows[index], item = row, self._items[index]
+        _fill(item, row)
+        if item.isSelected():
+            self.selected.emit(row)
+        elif not self.selectedItems():
+            self.scrollToItem(item)
+
+    def stop(self) -> None:
+        """A file that was not finished waits again."""
+        for index, row in enumerate(self.rows):
+            if row.state == State.RUNNING:
+                self.change(index, row._replace(state=State.WAITING))
+
+    def tally(self) -> str:
+        """Such as "12 done, 1 failed."."""
+        counts = Counter(row.state for row in self.rows)
+        return ", ".join(f"{counts[x]:,} {x.lower()}" for x in State if counts[x]) + "."
+
+    def _row_of(self, item: QTreeWidgetItem) -> Row:
+        return self.rows[self.indexOfTopLevelItem(item)]
+
+    def _report_selection(self) -> None:
+        self.selected.emit(next(map(self._row_of, self.selectedItems()), None))
+
+
+def _name(path: Path, folder: Path | None) -> str:
+    return str(path.relative_to(folder)) if folder and folder in path.parents else path.name
+
+
+def _fill(item: QTreeWidgetItem, row: Row) -> None:
+    item.setText(1, row.state.value)
+    item.setText(2, " ".join(row.details.splitlines()))
+    colour = QColor(COLOURS[row.state]) if row.state in COLOURS else None
+    item.setData(1, Qt.ItemDataRole.ForegroundRole, colour)
+    tip = html.escape(f"{item.text(0)}\n{row.details}".strip())  # Tooltips render markup.
+    for column in range(len(COLUMNS)):
+        item.setToolTip(column, f"<p style='white-space: pre-wrap'>{tip}</p>")
