@@ -29,7 +29,8 @@ def _read_chunk(data: Sliceable, region: Region) -> np.ndarray:
     return np.asarray(data[region])
 
 
-def _lazily(image: FileImage) -> Image:
+def lazily(image: FileImage) -> Image:
+    """An image with its pixels as a dask array."""
     data, header = image
     lazy = da.from_array(
         data,
@@ -48,13 +49,13 @@ def read(path: Path, movie: bool) -> tuple[list[Image], list[str]]:
         if is_folder(path):
             raise ValueError(f"{path} is a folder. If its files are frames, pass movie=True.")
         with open_images(path) as opened:
-            images = list(map(_lazily, opened))
+            images = list(map(lazily, opened))
         return images, list(dict.fromkeys(header.note for _, header in opened if header.note))
     movies, images = find_movies(walk(path) if is_folder(path) else []), []
     if not movies:
         raise ValueError(f"{path} is not a folder of numbered files, such as cell_001.tif.")
     for own in movies:
-        joined = map(_lazily, read_movie(own.frames, own.letter))
+        joined = map(lazily, read_movie(own.frames, own.letter))
         images += [image._replace(name=f"{own.name} {image.name}".strip()) for image in joined]
         notes += [own.note] if own.missing else []
     return images, notes

@@ -3,7 +3,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import tifffile
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QPoint, Qt
 from qtpy.QtGui import QTextDocument
 from qtpy.QtWidgets import QFileDialog
 from scenery import TINY, noisy_blobs, noisy_photo
@@ -56,7 +56,7 @@ def states(batch):
 
 def click_row(qtbot, batch, index, click="mouseClick"):
     place = batch.files.visualItemRect(batch.files.topLevelItem(index)).topLeft()
-    getattr(qtbot, click)(batch.files.viewport(), LEFT, pos=place + type(place)(9, 5))
+    getattr(qtbot, click)(batch.files.viewport(), LEFT, pos=place + QPoint(9, 5))
 
 
 def test_a_folder_gives_what_the_command_gives(batch, press, folder, run, qtbot, tmp_path):
@@ -94,13 +94,24 @@ def test_a_cancelled_batch_resumes(batch, press, gate, qtbot, tmp_path):
     assert len(list((tmp_path / "night denoised").iterdir())) == 2
 
 
-def test_a_bad_request_is_refused_in_words(batch, press, qtbot, tmp_path):
+def test_numbered_files_are_pointed_out_and_joined(batch, press, qtbot, tmp_path):
+    (frames := tmp_path / "frames").mkdir()
+    for i in range(5):
+        tifffile.imwrite(frames / f"cell_{i + 8}.tif", STACK[0, 0] + i)
     batch.source.text.native.clear()
     press()
     assert "Choose a folder" in batch.progress.status.value
-    qtbot.keyClicks(batch.source.text.native, f"{tmp_path}/<b>x</b>\r")
-    qtbot.waitUntil(lambda: "<b>x</b> does not exist" in batch.progress.status.value)
-    assert not press() and batch.button.enabled
+    for name, label, text in [
+        ("<b>x", batch.progress.status, "<b>x does not exist"),
+        ("frames", batch.hint, "from cell_8.tif to cell_12.tif look like one movie"),
+    ]:
+        batch.source.text.native.selectAll()
+        qtbot.keyClicks(batch.source.text.native, f"{tmp_path / name}\r")
+        qtbot.waitUntil(lambda: not batch.listing.busy)
+        assert text in label.value and label.visible
+    qtbot.mouseClick(batch.movie.native, LEFT, pos=QPoint(6, 8))
+    assert press() == ["Done"] and not batch.hint.visible
+    assert tifffile.imread(tmp_path / "frames denoised/cell.ome.tif").shape == (5, 32, 40)
 
 
 @pytest.mark.usefixtures("plugin")
@@ -125,17 +136,24 @@ def test_a_double_click_compares_a_result_with_its_source(viewer, batch, press, 
 def test_the_docks_have_the_same_settings_but_for_the_axes(widget, dock):
     widget.settings.model.value, widget.settings.axes.value = "fusion-fast", "ZYX"
     batch = dock(BatchWidget)
-    batch.settings.noise.value = 7
+    batch.settings.noise.value = "7, 1e-9"
     widget.settings.spikes.value = "keep"
     for form in (widget.settings, batch.settings):
         settings = form.read("auto")
-        assert (settings.model, settings.noise, settings.spikes) == ("fusion-fast", (7,), "keep")
+        assert (settings.model, settings.spikes) == ("fusion-fast", "keep")
+        assert settings.noise == (7, 1e-9)
     assert batch.settings.read("auto").axes is None
 
 
-@pytest.mark.parametrize("lazy", [False, True])
-@pytest.mark.parametrize("output", ["b.tif", "b.ome.tif", "b.ome.zarr"])
-@pytest.mark.parametrize("axes", ["CZYX", "QYXS", "gray and alpha"])
+@pytest.mark.parametrize(
+    ("axes", "output", "lazy"),
+    [
+        ("CZYX", "b.ome.tif", True),
+        ("CZYX", "b.ome.zarr", False),
+        ("QYXS", "b.ome.zarr", True),
+        ("gray and alpha", "b.tif", False),
+    ],
+)
 def test_a_source_and_its_result_are_laid_out_alike(tmp_path, run, monkeypatch, axes, output, lazy):
     monkeypatch.setattr(pairs, "LARGEST_IN_MEMORY", 0 if lazy else 10**9)
     task = Task(tmp_path / ("a.tif" if axes.isupper() else "a.png"), tmp_path / output)

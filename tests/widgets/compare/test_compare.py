@@ -4,7 +4,9 @@ import dask.array as da
 import numpy as np
 import PIL.Image
 import pytest
-from qtpy.QtCore import QPoint, Qt
+from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
+from qtpy.QtGui import QMouseEvent
+from qtpy.QtWidgets import QApplication
 from scenery import blobs, noisy_blobs, noisy_photo
 
 import napari_prdenoise as prd
@@ -150,7 +152,11 @@ def test_the_curtain_is_dragged_by_its_line_and_the_canvas_pans_elsewhere(
         middle = canvas.rect().center()
         qtbot.mousePress(canvas, Qt.MouseButton.LeftButton, pos=middle + QPoint(start, 0))
         for x in np.linspace(start, end, 5).astype(int):
-            qtbot.mouseMove(canvas, middle + QPoint(x, 0))
+            # Under Qt 5, qtbot's own moves do not say that the button is down.
+            place, plain = QPointF(middle + QPoint(x, 0)), Qt.KeyboardModifier.NoModifier
+            buttons = Qt.MouseButton.NoButton, Qt.MouseButton.LeftButton
+            move = QMouseEvent(QEvent.Type.MouseMove, place, place, *buttons, plain)
+            QApplication.sendEvent(canvas, move)
             qtbot.wait(25)
         qtbot.mouseRelease(canvas, Qt.MouseButton.LeftButton, pos=middle + QPoint(end, 0))
 

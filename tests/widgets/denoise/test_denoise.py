@@ -281,7 +281,8 @@ def test_the_demo_loads_torch_in_the_background_and_closes_cleanly_mid_run(close
     )
     assert done.returncode == 0, done.stderr
     assert "Error" not in done.stderr and "Traceback" not in done.stderr
-    assert done.stdout.splitlines() == [
+    # napari itself prints a warning against PyQt5.
+    assert [line for line in done.stdout.splitlines() if "PyQt5" not in line] == [
         "torch in main thread: False",
         "camera (simulated noise) denoised",
         "stopped early: True",

@@ -95,7 +95,10 @@ def test_the_noise_and_hot_pixels_are_shown_and_can_be_overridden(viewer, widget
         f"Noise: {level:g} (measured).\nRemoved hot or dead pixels: 1."
         in widget.progress.status.value
     )
-    widget.settings.noise.value, widget.settings.spikes.value = 4, "keep"
+    widget.settings.noise.value = "4,5"
+    widget.run()
+    assert "not '4,5'" in widget.progress.status.value and not widget.progress.job.busy
+    widget.settings.noise.value, widget.settings.spikes.value = "4", "keep"
     widget.run()
     finish(widget)
     assert "Noise: 4 (given).\nKept" in widget.progress.status.value

@@ -14,7 +14,6 @@ from napari_prdenoise.widgets.batch.jobs import Row, State
 
 # These can be read on dark and light grounds.
 COLOURS = {State.FAILED: "#e5533d", State.RUNNING: "#2f9be0", State.SKIPPED: "#909090"}
-COLUMNS = ("File", "State", "Details")
 
 
 class FileList(QTreeWidget):
@@ -27,32 +26,36 @@ class FileList(QTreeWidget):
         super().__init__()
         self.rows: list[Row] = []
         self._items: list[QTreeWidgetItem] = []
-        self.setHeaderLabels(COLUMNS)
+        self._folder: Path | None = None
+        self.setColumnCount(2)
+        self.setHeaderHidden(True)
+        self.setStyleSheet("QTreeView::item { padding: 3px; border-bottom: 1px solid #40808080; }")
         self.setRootIsDecorated(False)
         self.setUniformRowHeights(True)
         self.setTextElideMode(Qt.TextElideMode.ElideRight)
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-        self.setMinimumHeight(100)
+        self.setMinimumHeight(60)
         header: Any = self.header()
-        header.setSectionResizeMode(QHeaderView.ResizeMode.Interactive)
-        header.resizeSection(0, 130)
-        header.resizeSection(1, self.fontMetrics().horizontalAdvance(State.DONE_BEFORE) + 20)
+        header.setStretchLastSection(False)
+        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        header.setSectionResizeMode(1, QHeaderView.ResizeMode.ResizeToContents)
+        header.setResizeContentsPrecision(0)  # Only the rows in view are measured.
         self.itemSelectionChanged.connect(self._report_selection)
         self.itemDoubleClicked.connect(lambda item, _: self.opened.emit(self._row_of(item)))
 
     def show_rows(self, rows: Sequence[Row], folder: Path | None) -> None:
         """List these rows in place of any others, by their names within `folder`."""
         self.clear()
-        self.rows = list(rows)
-        self._items = [QTreeWidgetItem([_name(row.path, folder)]) for row in rows]
+        self.rows, self._folder = list(rows), folder
+        self._items = [QTreeWidgetItem() for _ in rows]
         for item, row in zip(self._items, rows, strict=True):
-            _fill(item, row)
+            _fill(item, row, folder)
         self.addTopLevelItems(self._items)
 
     def change(self, index: int, row: Row) -> None:
         """Show a row's new state. The list follows the work until the user selects a row."""
         self.rows[index], item = row, self._items[index]
-        _fill(item, row)
+        _fill(item, row, self._folder)
         if item.isSelected():
             self.selected.emit(row)
         elif not self.selectedItems():
@@ -76,15 +79,13 @@ class FileList(QTreeWidget):
         self.selected.emit(next(map(self._row_of, self.selectedItems()), None))
 
 
-def _name(path: Path, folder: Path | None) -> str:
-    return str(path.relative_to(folder)) if folder and folder in path.parents else path.name
-
-
-def _fill(item: QTreeWidgetItem, row: Row) -> None:
+def _fill(item: QTreeWidgetItem, row: Row, folder: Path | None) -> None:
+    """The dock is narrow, so what was decided goes below the name."""
+    path = row.path
+    name = path.relative_to(folder) if folder and folder in path.parents else path.name
+    item.setText(0, f"{name}\n    {' '.join(row.details.splitlines())}")
     item.setText(1, row.state.value)
-    item.setText(2, " ".join(row.details.splitlines()))
     colour = QColor(COLOURS[row.state]) if row.state in COLOURS else None
     item.setData(1, Qt.ItemDataRole.ForegroundRole, colour)
-    tip = html.escape(f"{item.text(0)}\n{row.details}".strip())  # Tooltips render markup.
-    for column in range(len(COLUMNS)):
-        item.setToolTip(column, f"<p style='white-space: pre-wrap'>{tip}</p>")
+    tip = html.escape(f"{name}\n{row.details}")  # Tooltips render markup.
+    item.setToolTip(0, f"<p style='white-space: pre-wrap'>{tip}</p>")

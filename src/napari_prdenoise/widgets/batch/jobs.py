@@ -1,7 +1,6 @@
 """The Batch widget's work: the command's workflow, reported file by file."""
 
 import threading
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from enum import StrEnum
@@ -12,7 +11,7 @@ from napari_prdenoise.io.formats import open_images
 from napari_prdenoise.jobs import Job, Progress
 from napari_prdenoise.settings import Settings
 from napari_prdenoise.workflows.denoise import describe
-from napari_prdenoise.workflows.tasks import Task, list_tasks
+from napari_prdenoise.workflows.tasks import Task, list_tasks, movie_hint
 
 if TYPE_CHECKING:
     from napari_prdenoise.workflows.batch import BatchSummary
@@ -38,7 +37,7 @@ class Row(NamedTuple):
     path: Path
     task: Task | None
     state: State
-    details: str = ""
+    details: str
 
 
 class Request(NamedTuple):
@@ -47,13 +46,21 @@ class Request(NamedTuple):
     source: Path
     output: Path
     kind: str | None
+    movie: bool
+
+
+class Listing(NamedTuple):
+    """The images in the order of their turns, and then the other files. `hint` tells of a movie."""
+
+    rows: list[Row]
+    hint: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Listed(Progress):
-    """The batch is about to start on these rows."""
+    """The batch is about to start on these files."""
 
-    rows: Sequence[Row]
+    listing: Listing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,12 +71,17 @@ class Changed(Progress):
     row: Row
 
 
-def list_rows(request: Request) -> Job[list[Row]]:
-    """The images in the order in which they will be denoised, and then the other files."""
+def _waiting(task: Task) -> Row:
+    frames = f"With {len(task.files) - 1:,} more files, to" if task.movie else "To"
+    return Row(task.source, task, State.WAITING, f"{frames} {task.output.name}")
+
+
+def list_files(request: Request) -> Job[Listing]:
+    """What a request would denoise."""
     yield Progress(0, 1, "Listing the files…")
-    tasks, strays = list_tasks([request.source], request.output, request.kind)
-    rows = [Row(task.source, task, State.WAITING) for task in tasks]
-    return rows + [Row(path, None, State.SKIPPED, "Not an image.") for path in strays]
+    tasks, strays = list_tasks([request.source], request.output, request.kind, request.movie)
+    others = (Row(path, None, State.SKIPPED, "Not an image.") for path in strays)
+    return Listing([*map(_waiting, tasks), *others], movie_hint(tasks))
 
 
 def _outcome(task: Task, summary: "BatchSummary") -> tuple[State, str]:
@@ -86,13 +98,13 @@ def _outcome(task: Task, summary: "BatchSummary") -> tuple[State, str]:
 
 def denoise_rows(request: Request, settings: Settings, overwrite: bool) -> Job[None]:
     """Denoise what the request lists, and keep what an earlier run has finished."""
-    rows = yield from list_rows(request)
-    yield Listed(0, 1, "Starting…", rows=rows)
+    rows, _ = listing = yield from list_files(request)
+    yield Listed(0, 1, "Starting…", listing=listing)
     from napari_prdenoise.workflows.batch import NextTask, denoise_files
 
     tasks = [row.task for row in rows if row.task]
 
-    def change(index: int, step: Progress, state: State, details: str = "") -> Changed:
+    def change(index: int, step: Progress, state: State, details: str) -> Changed:
         row = rows[index]._replace(state=state, details=details)
         return Changed(step.done, step.total, step.message, index=index, row=row)
 
@@ -106,5 +118,5 @@ def denoise_rows(request: Request, settings: Settings, overwrite: bool) -> Job[N
             if index >= 0:
                 yield change(index, step, *_outcome(tasks[index], summary))
             index += 1
-            yield change(index, step, State.RUNNING)
+            yield change(index, step, State.RUNNING, rows[index].details)
     yield change(index, Progress(1, 1), *_outcome(tasks[index], summary))

@@ -4,12 +4,10 @@ import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import dask.array as da
 import napari
 import numpy as np
 from napari.layers import Image
 
-from napari_prdenoise.arrays import Region, regions
 from napari_prdenoise.io import units
 from napari_prdenoise.io.formats import open_images
 from napari_prdenoise.io.metadata import FileImage, Header, Step, with_axes
@@ -17,6 +15,7 @@ from napari_prdenoise.jobs import Job, Progress
 from napari_prdenoise.memory import fits_in_memory
 from napari_prdenoise.widgets.common.layers import HEADER_KEY, PATH_KEY, RECORD_KEY, derive
 from napari_prdenoise.widgets.common.view_region import middle
+from napari_prdenoise.workflows.reading import lazily
 from napari_prdenoise.workflows.tasks import Task
 
 # An image of more values than this stays in its file, and is read as the sliders move.
@@ -39,25 +38,15 @@ class Pair(NamedTuple):
 
 def _viewable(image: FileImage, axes: str) -> Any:
     """The pixels as napari can slice them, with no axis of length 1 and the rest as in `axes`."""
-    array = image.wrapped()
-    if math.prod(array.shape) <= LARGEST_IN_MEMORY:
-        data = array.read(regions.whole(array.shape))
-    else:
-        steps = regions.chunk_steps(array.shape, array.axes)
-        meta = np.empty((0,) * len(steps), array.dtype)
-        # A function of our own keeps dask from passing on napari's integers and strides.
-        data = da.from_array(array.data, steps, name=False, meta=meta, getitem=_slice)
+    small = math.prod(image.header.shape) <= LARGEST_IN_MEMORY
+    data: Any = np.asarray(image.data) if small else lazily(image).data
     own = _long_axes(image.header)
-    data = data.reshape([image.header.shape[i] for i in own])
+    data = data.squeeze(tuple(i for i in range(data.ndim) if i not in own))
     letters = [image.header.axes[i] for i in own]
     if sorted(letters) != sorted(axes):  # A format had to rename them, and kept their order.
         return data
     order = np.argsort(letters, kind="stable")[np.argsort(np.argsort([*axes], kind="stable"))]
     return data.transpose(order.tolist())
-
-
-def _slice(data: Any, region: Region) -> np.ndarray:
-    return np.asarray(data[region])
 
 
 def _long_axes(header: Header) -> list[int]:
@@ -88,7 +77,7 @@ def _limits(data: Any, header: Header) -> tuple[float, float]:
 def read_pair(task: Task, axes: str | None) -> Job[Pair]:
     """`axes` are those that the batch was given in place of the file's."""
     yield Progress(0, 1, f"Opening {task.source.name}…")
-    with open_images(task.source) as sources, open_images(task.output) as results:
+    with task.open() as sources, open_images(task.output) as results:
         source, result = with_axes(sources[0], axes), results[0]
         header = _shown(source.header)
         if not fits_in_memory((PLANE_COPIES, *map(header.length, "YXS")), result.header.dtype):
@@ -99,13 +88,15 @@ def read_pair(task: Task, axes: str | None) -> Job[Pair]:
         noisy, denoised = (_viewable(image, header.axes) for image in (source, result))
     if noisy.shape != denoised.shape:
         raise ValueError(f"{task.source.name} has changed since it was denoised. Run it again.")
-    record = result.header.provenance | {"axes": header.axes, "source": task.source.name}
+    record = result.header.provenance | {
+        "axes": header.axes,
+    }
     return Pair(task, noisy, denoised, header, record, _limits(noisy, header), len(sources))
 
 
 def add_pair(viewer: napari.Viewer, pair: Pair) -> list[Image]:
     """Add the two layers, with the file's axes and calibration, and bring them into view."""
-    header, name = pair.header, pair.task.source.name
+    header, name = pair.header, pair.task.movie.name if pair.task.movie else pair.task.source.name
     rgb = header.axes.endswith("S")
     letters = header.axes.removesuffix("S")
     steps = [header.steps.get(letter, Step(1)) for letter in letters]
@@ -121,7 +112,9 @@ def add_pair(viewer: napari.Viewer, pair: Pair) -> list[Image]:
         contrast_limits=pair.limits,
         metadata={HEADER_KEY: header, PATH_KEY: str(pair.task.source)},
     )
-    metadata = noisy.metadata | {RECORD_KEY: pair.record | {"source_id": str(noisy.unique_id)}}
+    metadata = noisy.metadata | {
+        RECORD_KEY: pair.record | {"source": name, "source_id": str(noisy.unique_id)}
+    }
     layers = [noisy, derive(noisy, [pair.result], name=f"{name} denoised", metadata=metadata)]
     viewer.layers.extend(layers)
     _look_at(viewer, noisy)

@@ -1,5 +1,6 @@
 """The Batch widget."""
 
+import os
 from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, PushButton
@@ -8,10 +9,10 @@ from napari.layers import Image
 from napari_prdenoise.jobs import Progress
 from napari_prdenoise.widgets.batch import jobs
 from napari_prdenoise.widgets.batch.file_list import FileList
-from napari_prdenoise.widgets.batch.jobs import Request, Row, State
+from napari_prdenoise.widgets.batch.jobs import Listing, Request, Row, State
 from napari_prdenoise.widgets.batch.pairs import Pair, add_pair, read_pair
 from napari_prdenoise.widgets.batch.path_box import PathBox
-from napari_prdenoise.widgets.common import Background, JobBar, controls
+from napari_prdenoise.widgets.common import Background, controls
 from napari_prdenoise.widgets.common.dock import SettingsDock, show_comparison
 from napari_prdenoise.widgets.common.helper_layers import discard
 from napari_prdenoise.widgets.common.settings_form import AUTO, FORMAT_NAMES
@@ -31,6 +32,9 @@ class BatchWidget(SettingsDock):
 
         self.source = PathBox("Input", "The folder of images to denoise")
         self.output = PathBox("Output", "The folder for the results")
+        self.movie = CheckBox(text="Numbered files are one movie")
+        self.movie.tooltip = "Join files such as cell_001.tif, cell_002.tif… into one stack."
+        self.hint = controls.text_label()
         self.kind = ComboBox(label="Format", choices=[(AUTO, ""), *FORMAT_NAMES.items()])
         self.kind.tooltip = "auto keeps a file's own format wherever that can hold the result."
         self.neighbours = ComboBox(label="Neighbours", choices=[AUTO, "Z", "T", "none"])
@@ -38,7 +42,6 @@ class BatchWidget(SettingsDock):
         self.overwrite = CheckBox(text="Overwrite")
         self.overwrite.tooltip = "Denoise every file again, and replace its result. Never an input."
         self.button = PushButton(text=START)
-        self.progress = JobBar()
         self.files = FileList()
         self.details = controls.text_label()
 
@@ -47,9 +50,10 @@ class BatchWidget(SettingsDock):
             self.kind, self.neighbours, *self.settings.advanced, self.overwrite
         )
         self.advanced = controls.folded("Advanced", self._advanced_form)
-        self.extend([self._main, self.button, self.progress, self.details])
-        self.native.layout().insertWidget(1, self.advanced)
-        self.native.layout().insertWidget(4, self.files, 1)
+        self.extend([self._main, self.movie, self.hint, self.button, self.progress, self.details])
+        self.native.layout().insertWidget(3, self.advanced)
+        self.native.layout().insertWidget(6, self.files, 1)
+        self.hint.hide()
         controls.take_spare_height(self)
 
         self.listing, self.opening = Background(self.native), Background(self.native)
@@ -57,7 +61,12 @@ class BatchWidget(SettingsDock):
         self.opening.progressed.connect(lambda step: self._show_details(step.message))
         self.opening.failed.connect(self._show_details)
         self.source.chosen.connect(self._suggest_output)
-        for changed in (self.source.chosen, self.output.chosen, self.kind.changed):
+        for changed in (
+            self.source.chosen,
+            self.output.chosen,
+            self.kind.changed,
+            self.movie.changed,
+        ):
             changed.connect(self._list_files)
         self.button.clicked.connect(self.run)
         self.progress.job.progressed.connect(self._follow)
@@ -71,7 +80,8 @@ class BatchWidget(SettingsDock):
             self._note("Choose a folder of images, and one for the results.")
             return
         context = self.neighbours.value
-        settings = self.settings.read(None if context == "none" else context)
+        if (settings := self._read_settings(None if context == "none" else context)) is None:
+            return
         self.listing.cancel()
         self._axes = settings.axes
         job = jobs.denoise_rows(request, settings, self.overwrite.value)
@@ -84,7 +94,8 @@ class BatchWidget(SettingsDock):
 
     def _request(self) -> Request | None:
         source, output = self.source.path, self.output.path
-        return Request(source, output, self.kind.value or None) if source and output else None
+        kind = self.kind.value or None
+        return Request(source, output, kind, self.movie.value) if source and output else None
 
     def _suggest_output(self) -> None:
         """Beside the input, unless the user has named another place."""
@@ -93,30 +104,33 @@ class BatchWidget(SettingsDock):
             self.output.text.value = self._suggested
 
     def _list_files(self) -> None:
-        if self.progress.job.busy:
+        if self.progress.job.busy:  # A box that is disabled as a run starts reports its text.
             return
         self.listing.cancel()
-        self._show_rows([])
+        self._show_listing(Listing([], ""))
         self.button.text = START
         if request := self._request():
             self._note("Listing the files…")
-            self.listing.start(jobs.list_rows(request), self._show_rows)
+            self.listing.start(jobs.list_files(request), self._show_listing)
 
-    def _show_rows(self, rows: list[Row]) -> None:
-        self.files.show_rows(rows, self.source.path)
-        self._note(self.files.tally() if rows else "")
+    def _show_listing(self, listing: Listing) -> None:
+        self.files.show_rows(listing.rows, self.source.path)
+        hint = listing.hint.replace(f"{self.source.path}{os.sep}", "")
+        self.hint.value, self.hint.visible = f"{hint} To join them, tick the box.", bool(hint)
+        self._note(self.files.tally() if listing.rows else "")
         self._show_details("")
 
     def _follow(self, step: Progress) -> None:
         if isinstance(step, jobs.Listed):
-            self.files.show_rows(step.rows, self.source.path)
+            self._show_listing(step.listing)
         elif isinstance(step, jobs.Changed):
             self.files.change(step.index, step.row)
             if step.row.state in (State.DONE, State.DONE_BEFORE) and not self.details.value:
                 self._show_details(HINT)
 
     def _show_busy(self, busy: bool) -> None:
-        self.button.enabled = self._main.enabled = self._advanced_form.enabled = not busy
+        for control in (self._main, self.movie, self._advanced_form, self.button):
+            control.enabled = not busy
         if not busy:
             states = {row.state for row in self.files.rows}
             self.button.text = RESUME if State.RUNNING in states else START
@@ -135,9 +149,6 @@ class BatchWidget(SettingsDock):
 
     def _show_details(self, text: object) -> None:
         self.details.value = str(text)
-
-    def _note(self, text: object) -> None:
-        self.progress.status.value = str(text)
 
     def _stop(self) -> None:
         self.progress.cancel()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from magicgui.widgets import Container, Label
+from magicgui.widgets import CheckBox, Container, Label
 from napari.utils.history import get_save_history, update_save_history
 from qtpy.QtCore import QObject, Qt, QTimer
 from qtpy.QtWidgets import QComboBox, QFileDialog, QSizePolicy
@@ -38,10 +38,13 @@ def form(*widgets: Any) -> Container:
     """Labelled controls, one below another."""
     container = Panel(*widgets, labels=True)
     # magicgui lines labels up in Qt's default font, which is narrower than napari's.
-    container.native.setStyleSheet("QLabel { min-width: 4.5em; }")
+    font = container.native.fontMetrics()
+    widths = (font.horizontalAdvance(x.label) for x in widgets if not isinstance(x, CheckBox))
+    ems = max(max(widths) / font.height() + 0.5, 4.5)
+    container.native.setStyleSheet(f"QLabel {{ min-width: {ems:.1f}em; }}")
     for box in container.native.findChildren(QComboBox):  # A long name must not widen the dock.
         box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        box.setMinimumContentsLength(12)
+        box.setMinimumContentsLength(8)
     return container
 
 

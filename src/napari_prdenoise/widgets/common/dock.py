@@ -7,8 +7,10 @@ from magicgui.widgets import Container
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDockWidget
 
+from napari_prdenoise.settings import Settings
 from napari_prdenoise.training.finetune.results import TuningResult
 from napari_prdenoise.widgets.common.helper_layers import image_layers
+from napari_prdenoise.widgets.common.job_bar import JobBar
 from napari_prdenoise.widgets.common.opengl import guard_against_mesa_crash
 from napari_prdenoise.widgets.common.settings_form import SettingsForm
 from napari_prdenoise.widgets.common.sources.lineage import follow_splits
@@ -70,11 +72,11 @@ class Dock(Container):
 
 
 class SettingsDock(Dock):
-    """A dock with the settings of how to denoise. Those of all such docks stay alike."""
+    """A dock with the settings of how to denoise, which stay alike in all such docks, and a job."""
 
     def __init__(self, viewer: Any) -> None:
         super().__init__(viewer)
-        self.settings = SettingsForm()
+        self.settings, self.progress = SettingsForm(), JobBar()
         for other in self._other_forms():
             self.settings.take_from(other)
         for control in self.settings.main + self.settings.advanced:
@@ -85,6 +87,17 @@ class SettingsDock(Dock):
         self.settings.model.reset_choices()
         if name is not None:
             self.settings.model.value = name
+
+    def _read_settings(self, context: str | int | None) -> Settings | None:
+        """None, and a note on why, if they cannot be used."""
+        try:
+            return self.settings.read(context)
+        except ValueError as error:
+            self._note(error)
+            return None
+
+    def _note(self, text: object) -> None:
+        self.progress.status.value = str(text)
 
     def _other_forms(self) -> list[SettingsForm]:
         docks = _docks(self._viewer)

@@ -1,6 +1,6 @@
 """The controls of how to denoise, which the Denoise and Batch docks both have."""
 
-from magicgui.widgets import ComboBox, FloatSlider, FloatSpinBox, LineEdit
+from magicgui.widgets import ComboBox, FloatSlider, LineEdit
 from magicgui.widgets.bases import ValueWidget
 
 from napari_prdenoise.models.catalogue import model_names
@@ -9,6 +9,14 @@ from napari_prdenoise.workflows.denoise import SAME_DTYPE
 
 AUTO = "auto"
 FORMAT_NAMES = {kind.name.replace("_", "-"): kind.value for kind in OutputFormat}
+
+
+def _levels(text: str) -> list[float] | str | None:
+    """The numbers in a text, or the text itself for `Settings` to refuse. 12,5 is not two."""
+    try:
+        return [float(word.rstrip(",;")) for word in text.split()] or None
+    except ValueError:
+        return text
 
 
 class SettingsForm:
@@ -22,14 +30,16 @@ class SettingsForm:
         )
         self.strength = FloatSlider(label="Strength", value=1.0, min=0.0, max=1.0, step=0.05)
         self.strength.tooltip = "1 removes all the noise that the model finds; 0 changes nothing."
-        self.noise = FloatSpinBox(label="Noise level", min=0, max=1e12, step=None)
-        self.noise.native.setSpecialValueText("measured")
-        self.noise.native.setDecimals(4)
-        self.noise.tooltip = "The noise's RMS in the image's units, if you know it. 0 measures it."
+        self.noise = LineEdit(label="Noise level")
+        self.noise.native.setPlaceholderText("measured")
+        self.noise.tooltip = (
+            "The noise's RMS in the image's units, if you know it.\n"
+            "Give one number, or one for each channel with spaces between them."
+        )
         self.spikes = ComboBox(label="Hot pixels", choices=["remove", "keep"])
         self.spikes.tooltip = "Hot and dead pixels and cosmic rays are replaced, unless kept."
         self.axes = LineEdit(label="Axes", tooltip="One letter for each axis; S is RGB samples.")
-        self.axes.native.setPlaceholderText("auto, or such as TZCYX")
+        self.axes.native.setPlaceholderText("auto, or TZCYX…")
         self.device = ComboBox(label="Device", choices=[AUTO, "cpu", "cuda", "mps"])
         self.dtype = ComboBox(label="Data type", choices=[AUTO, "float32", SAME_DTYPE])
         self.dtype.tooltip = "auto: float, which keeps low counts exact; 8-bit RGB stays 8-bit."
@@ -42,16 +52,21 @@ class SettingsForm:
             self.dtype,
         ]
 
+    @property
+    def letters(self) -> str | None:
+        """The axes, if the user gave any."""
+        return self.axes.value.strip() or None
+
     def read(self, context: str | int | None) -> Settings:
-        """What the controls say. Each dock has its own way to choose the `context`."""
+        """What the controls say, or a ValueError. Each dock chooses the `context` its own way."""
         return Settings(
             model=self.model.value,
-            axes=self.axes.value.strip() or None,
+            axes=self.letters,
             strength=self.strength.value,
             dtype=None if self.dtype.value == AUTO else self.dtype.value,
             device=self.device.value,
             context=context,
-            noise=self.noise.value or None,
+            noise=_levels(self.noise.value),
             spikes=self.spikes.value,
         )
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from napari_prdenoise.arrays.views import Stacked
@@ -39,6 +40,7 @@ def _as_channels(sources: Sequence[Source], outputs: Sequence[Output]) -> Output
         dtype=data.dtype,
         axes=f"{first.axes[:y]}CYX",
         channel_names=tuple(map(_channel_name, sources, headers)),
+        planes=tuple(chain.from_iterable(zip(*(h.planes for h in headers), strict=False))),
         colours=tuple(source.colour for source in sources),
     )
     record = first.provenance | {"axes": header.axes, "channels": [h.provenance for h in headers]}

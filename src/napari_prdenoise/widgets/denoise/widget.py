@@ -10,7 +10,7 @@ from napari_prdenoise.memory import fits_in_memory
 from napari_prdenoise.models.catalogue import architectures
 from napari_prdenoise.settings import Settings
 from napari_prdenoise.training.finetune.results import TuningResult
-from napari_prdenoise.widgets.common import Background, JobBar, Source, controls
+from napari_prdenoise.widgets.common import Background, Source, controls
 from napari_prdenoise.widgets.common.dock import SettingsDock, announce_model
 from napari_prdenoise.widgets.common.helper_layers import image_layers
 from napari_prdenoise.widgets.common.layers import HEADER_KEY, RECORD_KEY, add_result, derive
@@ -48,7 +48,6 @@ class DenoiseWidget(SettingsDock):
             "Save the selected results, or the latest, with their axes and calibration."
         )
         self.device_label = controls.text_label()
-        self.progress = JobBar()
 
         main = controls.form(self.layer, *self.settings.main)
         self.extend([main, self.neighbours, self.live, self.button, self.progress])
@@ -70,7 +69,8 @@ class DenoiseWidget(SettingsDock):
         self.features.button.clicked.connect(self.show_features)
         for subject in (self.layer, self.settings.model, self.settings.axes):
             subject.changed.connect(self._update_options)
-        self.settings.axes.changed.connect(lambda: self._note(""))
+        for typed in (self.settings.axes, self.settings.noise):
+            typed.changed.connect(lambda: self._note(""))
         settings = self.settings.main + self.settings.advanced
         for widget in (self.live, self.layer, self.neighbours.buttons, *settings):
             widget.changed.connect(self._update_preview)
@@ -87,6 +87,8 @@ class DenoiseWidget(SettingsDock):
     def run(self) -> None:
         """Denoise the chosen layers in the background."""
         layers, settings = self._chosen(), self._settings()
+        if settings is None:
+            return
         if not layers:
             self._note("Select one or more noisy layers in the layer list.")
             return
@@ -130,11 +132,11 @@ class DenoiseWidget(SettingsDock):
 
     def show_features(self) -> None:
         """Add the feature maps of the chosen layer's visible part."""
-        if layers := self._chosen():
-            self.features.run(layers[-1], self._settings())
+        if (layers := self._chosen()) and (settings := self._settings()):
+            self.features.run(layers[-1], settings)
 
-    def _settings(self) -> Settings:
-        return self.settings.read(self.neighbours.context)
+    def _settings(self) -> Settings | None:
+        return self._read_settings(self.neighbours.context)
 
     def _layer_choices(self, _: Any = None) -> list[tuple[str, Any]]:
         choices = self._image_choices()
@@ -184,13 +186,14 @@ class DenoiseWidget(SettingsDock):
 
     def _update_options(self) -> None:
         """Show the controls that the layer and the model have a use for."""
-        layers, settings = self._chosen(), self._settings()
-        self.neighbours.follow(layers, settings.axes, settings.model)
-        self.features.visible = "feature-space" in architectures(settings.model)
+        model = self.settings.model.value
+        self.neighbours.follow(self._chosen(), self.settings.letters, model)
+        self.features.visible = "feature-space" in architectures(model)
 
     def _update_preview(self) -> None:
         layers = self._chosen() if self.live.value else []
-        self.preview.show(layers[-1] if layers else None, self._settings())
+        settings = self._settings() if layers else None
+        self.preview.show(layers[-1] if settings else None, settings or Settings())
 
     def _end_preview(self) -> None:
         self.live.value = False
@@ -218,9 +221,6 @@ class DenoiseWidget(SettingsDock):
                 [f"Done in {seconds:.2f} s, with the {record['variant']} network.", *findings]
             )
         )
-
-    def _note(self, text: str) -> None:
-        self.progress.status.value = text
 
     def _find_device(self) -> None:
         self._show_device("looking…")

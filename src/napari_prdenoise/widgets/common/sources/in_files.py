@@ -1,7 +1,7 @@
 """Finds a layer's pixels in a file, which knows their axes and calibration."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -27,17 +27,17 @@ class _Cut(NamedTuple):
     data: Sliceable | None
     lost: tuple[int, ...]
 
-    def part(self, channel: int | None = None) -> Header:
-        """The header of what is left, which is this `channel` if the channels were split."""
+    def part(self, at: Mapping[int, int]) -> Header:
+        """The header of what is left. `at` has its index along the lost axes, where known."""
         header = self.header
         if not self.lost:
             return header
         kept = [i for i in range(len(header.axes)) if i not in self.lost]
         axes = "".join(header.axes[i] for i in kept)
-        whole = "C" in axes or header.length("C") == 1
-        picked = range(header.length("C")) if whole else [] if channel is None else [channel]
+        known = {i: 0 for i in self.lost if header.shape[i] == 1} | dict(at)
+        picked = {header.axes[i]: [known[i]] if i in known else [] for i in self.lost}
         return replace(
-            header.for_channels(picked),
+            header.for_planes({"C": range(header.length("C"))} | picked),
             shape=tuple(header.shape[i] for i in kept),
             axes=axes,
             steps={letter: step for letter, step in header.steps.items() if letter in axes},
@@ -47,7 +47,7 @@ class _Cut(NamedTuple):
         """`part`, if one of the parts begins and ends with the same patches as `pixels`."""
         if (data := self.data) is None:
             return None
-        axes, shape = self.header.axes, self.header.shape
+        shape = self.header.shape
         places = [_patch(self.header, last) for last in (False, True)]
         patches = [
             np.ravel(np.asarray(pixels[tuple(s for i, s in enumerate(x) if i not in self.lost)]))
@@ -63,7 +63,7 @@ class _Cut(NamedTuple):
             )
             pairs = zip(theirs, patches, strict=True)
             if all(np.array_equal(a.ravel(), b, equal_nan=True) for a, b in pairs):
-                return self.part(at.get(axes.find("C")))
+                return self.part(at)
         return None
 
 
@@ -87,7 +87,7 @@ def _cuts(header: Header, data: Sliceable | None, shape: tuple[int, ...]) -> Ite
 def header_for(header: Header, shape: tuple[int, ...]) -> Header | None:
     """What still holds of an image's header for a layer of this shape that was made from it."""
     if cut := next(_cuts(header, None, shape), None):
-        return cut.part()
+        return cut.part({})
     if header.axes[-2:] != "YX" or header.shape[-2:] != shape[-2:]:
         return None
     # A stack of such files still has their pixel size.
@@ -126,7 +126,7 @@ def find_header(pixels: Sliceable, path: Path, *, certain: bool) -> Header | Non
             return found
         by_channel = (cut for cut in cuts if all(cut.header.axes[i] == "C" for i in cut.lost))
         cut = next(itertools.chain(by_channel, cuts), None)
-        return cut.part() if cut else header_for(layouts[0][0], shape)
+        return cut.part({}) if cut else header_for(layouts[0][0], shape)
     return None
 
 
