@@ -44,7 +44,7 @@ class FileList(QTreeWidget):
         self.itemDoubleClicked.connect(lambda item, _: self.opened.emit(self._row_of(item)))
 
     def show_rows(self, rows: Sequence[Row], folder: Path | None) -> None:
-        """List these rows in place of any others, by their names within `folder`."""
+        """List these rows in place of any others, each with its subfolder of `folder`."""
         self.clear()
         self.rows, self._folder = list(rows), folder
         self._items = [QTreeWidgetItem() for _ in rows]
@@ -81,8 +81,9 @@ class FileList(QTreeWidget):
 
 def _fill(item: QTreeWidgetItem, row: Row, folder: Path | None) -> None:
     """The dock is narrow, so what was decided goes below the name."""
-    path = row.path
-    name = path.relative_to(folder) if folder and folder in path.parents else path.name
+    name, parent = row.path.name, row.path.parent
+    if folder and folder in parent.parents:
+        name += f"  (in {parent.relative_to(folder)})"
     item.setText(0, f"{name}\n    {' '.join(row.details.splitlines())}")
     item.setText(1, row.state.value)
     colour = QColor(COLOURS[row.state]) if row.state in COLOURS else None

@@ -1,6 +1,7 @@
 """The Batch widget."""
 
 import os
+from functools import partial
 from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, PushButton
@@ -90,7 +91,9 @@ class BatchWidget(SettingsDock):
     def compare(self, row: Row) -> None:
         """Open a finished file and its source, in place of the last such pair, in Compare."""
         if row.task and row.state in (State.DONE, State.DONE_BEFORE):
-            self.opening.start(read_pair(row.task, self._axes), self._show_pair)
+            while self._compared:  # Now, so that Compare has let go of them before others come.
+                discard(self._viewer, self._compared.pop())
+            self.opening.start(read_pair(row.task, self._axes), partial(self._show_pair, row))
 
     def _request(self) -> Request | None:
         source, output = self.source.path, self.output.path
@@ -139,12 +142,11 @@ class BatchWidget(SettingsDock):
     def _describe(self, row: Row | None) -> None:
         self._show_details(f"{row.path.name}\n{row.details}".strip() if row else "")
 
-    def _show_pair(self, pair: Pair) -> None:
-        for layer in self._compared:
-            discard(self._viewer, layer)
+    def _show_pair(self, row: Row, pair: Pair) -> None:
         self._compared = add_pair(self._viewer, pair)
-        part = f"the first of its {pair.count} series" if pair.count > 1 else "it"
-        self._show_details(f"{pair.task.source.name}\nCompare shows {part} with its result.")
+        self._describe(row)
+        if pair.count > 1:
+            self.details.value += f"\nCompare shows the first of its {pair.count} series."
         show_comparison(self._viewer)
 
     def _show_details(self, text: object) -> None:

@@ -40,7 +40,7 @@ def form(*widgets: Any) -> Container:
     # magicgui lines labels up in Qt's default font, which is narrower than napari's.
     font = container.native.fontMetrics()
     widths = (font.horizontalAdvance(x.label) for x in widgets if not isinstance(x, CheckBox))
-    ems = max(max(widths) / font.height() + 0.5, 4.5)
+    ems = max(max(widths) / font.height() + 0.8, 4.5)
     container.native.setStyleSheet(f"QLabel {{ min-width: {ems:.1f}em; }}")
     for box in container.native.findChildren(QComboBox):  # A long name must not widen the dock.
         box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)

@@ -42,7 +42,10 @@ class SettingsForm:
         self.axes.native.setPlaceholderText("auto, or TZCYX…")
         self.device = ComboBox(label="Device", choices=[AUTO, "cpu", "cuda", "mps"])
         self.dtype = ComboBox(label="Data type", choices=[AUTO, "float32", SAME_DTYPE])
-        self.dtype.tooltip = "auto: float, which keeps low counts exact; 8-bit RGB stays 8-bit."
+        self.dtype.tooltip = (
+            "auto: float, which keeps low counts exact.\n"
+            "8-bit colour stays 8-bit in a layer, a PNG or a JPEG."
+        )
         self.main: list[ValueWidget] = [self.model, self.strength]
         self.advanced: list[ValueWidget] = [
             self.noise,
