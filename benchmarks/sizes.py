@@ -108,7 +108,11 @@ def copy_files(folder, _):
         deliver(whole, image.read(whole).astype(plan.dtype), 0)
         yield Progress(1, 1)
 
-    with mock.patch.object(batch, "plan_image", planned):
+    record = plan.record()
+    with (
+        mock.patch.object(batch, "plan_image", planned),
+        mock.patch.object(type(plan), "record", lambda _: record),
+    ):
         convert(folder, stream=copy)
 
 
@@ -180,12 +184,12 @@ CASES = {
     "files": (3000, files, copy_files),
     "cluster": (1000, planes, convert_on_cluster),
     "capped": (40, capped, convert_capped),
-    "files-denoised": (100, files, convert),
+    "files-denoised": (50, files, convert),
     "lazy": (116, None, first_plane),
     "strip": (2048, strip, convert),
     "deep-chunks": (100, deep_chunks, convert),
     "deep-chunks-dask": (100, deep_chunks, through_dask),
-    "out-of-memory-emulated": (4, None, out_of_memory),
+    "out-of-memory-emulated": (2, None, out_of_memory),
     "series": (40, series, convert),
     "appended": (160, appended, convert),
     "resumed": (160, resumed, convert),

@@ -3,6 +3,7 @@
 python scripts/screenshots.py FOLDER
 """
 
+import contextlib
 import os
 import sys
 import tempfile
@@ -10,10 +11,13 @@ from pathlib import Path
 
 import napari
 import numpy as np
+import tifffile
 from PIL import Image
 from qtpy.QtTest import QTest
 
-FOLDER = Path(sys.argv[1])
+from napari_prdenoise import samples
+
+FOLDER = Path(sys.argv[1]).absolute()
 viewer = napari.Viewer()
 viewer.window.resize(1366, 768)
 
@@ -23,10 +27,14 @@ def dock(name):
     return viewer.window.add_plugin_dock_widget("napari-prdenoise", name)[1]
 
 
-def shoot(name, busy, themes=("dark",)):
+def wait(busy):
     QTest.qWait(300)
     while busy():
         QTest.qWait(50)
+
+
+def shoot(name, busy, themes=("dark",)):
+    wait(busy)
     for theme in themes:
         viewer.theme = theme
         QTest.qWait(400)
@@ -53,4 +61,22 @@ with tempfile.TemporaryDirectory() as os.environ["PRDENOISE_MODELS"]:
     tuning.clean.value, tuning.seconds.value = clean, 10
     tuning.run()
     shoot("fine-tune", lambda: tuning.progress.job.busy)
+
+with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+    (folder := Path("night")).mkdir()
+    for name in ("camera", "cell", "tissue"):
+        _, (noisy, _, _) = getattr(samples, name)()
+        tifffile.imwrite(folder / f"{name}.tif", noisy)
+    (folder / "interrupted.tif").write_bytes((folder / "cell.tif").read_bytes()[:1000])
+    (folder / "notes.txt").touch()
+    batch = dock("Batch")
+    viewer.layers.clear()
+    batch.source.text.value, batch.output.text.value = "night", "night denoised"
+    batch.run()
+    wait(lambda: batch.progress.job.busy)
+    batch.files.setCurrentItem(batch.files.topLevelItem(1))
+    batch.compare(batch.files.rows[1])
+    wait(lambda: batch.opening.busy)
+    batch.native.parent().raise_()
+    shoot("batch", lambda: False)
 viewer.close()

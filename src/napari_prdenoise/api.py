@@ -77,7 +77,7 @@ def denoise(
     Returns
     -------
     An array of the image's shape and units: NumPy for NumPy, and lazy dask for dask, zarr or
-    HDF5. An xarray counts as the array inside it.
+    HDF5. An xarray counts as the array inside it, and is lazy if that is still in a file.
 
     Raises
     ------

@@ -75,6 +75,7 @@ def test_a_folder_gives_what_the_command_gives(batch, press, folder, run, qtbot,
 
     batch.settings.strength.value = 0
     assert press()[:2] == ["Failed"] * 2
+    click_row(qtbot, batch, 0)
     assert "tick Overwrite" in batch.details.value
     batch.overwrite.value = True
     assert press()[:2] == ["Done"] * 2

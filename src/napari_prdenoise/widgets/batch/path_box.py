@@ -18,7 +18,8 @@ class PathBox(Panel):
 
     def __init__(self, label: str, title: str) -> None:
         super().__init__(layout="horizontal")
-        self.label, self._title, self._last = label, title, ""
+        self.label, self._title = label, title
+        self._last = self._suggested = ""
         self.text = LineEdit(tooltip=f"{title}. You can also type the path of one file.")
         self.button = PushButton(text="Choose…")
         self.extend([self.text, self.button])
@@ -30,6 +31,11 @@ class PathBox(Panel):
         """What the box holds, without the quotes that a file manager copies with a path."""
         text = self.text.value.strip().strip('"')
         return Path(os.path.expanduser(text)).absolute() if text else None  # noqa: PTH111
+
+    def suggest(self, path: Path) -> None:
+        """Show a path, unless the user has named another. `chosen` is not emitted."""
+        if self.text.value in ("", self._suggested):
+            self.text.value = self._last = self._suggested = str(path)
 
     def _ask(self) -> None:
         start = str(self.path or get_open_history()[0])

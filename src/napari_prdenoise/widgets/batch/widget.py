@@ -27,7 +27,6 @@ class BatchWidget(SettingsDock):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        self._suggested = ""
         self._axes: str | None = None  # Those that the listed results were made with.
         self._compared: list[Image] = []
 
@@ -101,10 +100,8 @@ class BatchWidget(SettingsDock):
         return Request(source, output, kind, self.movie.value) if source and output else None
 
     def _suggest_output(self) -> None:
-        """Beside the input, unless the user has named another place."""
-        if (source := self.source.path) and self.output.text.value in ("", self._suggested):
-            self._suggested = str(source.parent / f"{source.name.partition('.')[0]} denoised")
-            self.output.text.value = self._suggested
+        if source := self.source.path:
+            self.output.suggest(source.parent / f"{source.name} denoised")
 
     def _list_files(self) -> None:
         if self.progress.job.busy:  # A box that is disabled as a run starts reports its text.
