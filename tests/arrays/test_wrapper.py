@@ -116,8 +116,9 @@ def test_deep_dask_chunks_run_on_a_cluster_that_starts_before_or_after(persisted
 def test_an_xarray_in_a_file_is_read_lazily_without_dask(tmp_path, monkeypatch, chunks):
     xarray = pytest.importorskip("xarray")
     named = xarray.DataArray(MOVIE, dims=DIMS, name="a")
-    named.to_zarr(tmp_path, encoding={"a": {"chunks": chunks}}, consolidated=False, zarr_format=2)
-    opened = xarray.open_zarr(tmp_path, chunks=None, consolidated=False)["a"]
+    options = {"consolidated": False, "zarr_format": 2}
+    named.to_dataset().to_zarr(tmp_path, encoding={"a": {"chunks": chunks}}, **options)
+    opened = xarray.open_zarr(tmp_path, chunks=None, **options)["a"]
     reads, read = [], zarr.Array.__getitem__
     monkeypatch.setattr(zarr.Array, "__getitem__", lambda *a: reads.append(read(*a)) or reads[-1])
     result = prd.denoise(opened, TINY, context=None)

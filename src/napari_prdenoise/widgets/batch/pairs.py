@@ -33,7 +33,7 @@ class Pair(NamedTuple):
     header: Header
     record: dict[str, Any]
     limits: tuple[float, float]
-    count: int
+    series: int
 
 
 def _viewable(image: FileImage, axes: str) -> Any:

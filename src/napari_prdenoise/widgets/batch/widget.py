@@ -142,8 +142,8 @@ class BatchWidget(SettingsDock):
     def _show_pair(self, row: Row, pair: Pair) -> None:
         self._compared = add_pair(self._viewer, pair)
         self._describe(row)
-        if pair.count > 1:
-            self.details.value += f"\nCompare shows the first of its {pair.count} series."
+        if pair.series > 1:
+            self.details.value += f"\nCompare shows the first of its {pair.series} series."
         show_comparison(self._viewer)
 
     def _show_details(self, text: object) -> None:
