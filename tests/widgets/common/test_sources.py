@@ -1,5 +1,7 @@
 """A layer's axes and calibration are found however it was opened or split."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import tifffile
@@ -60,6 +62,11 @@ def test_a_second_series_and_its_duplicate(model, path):
 def test_channels_that_were_split_on_opening(model, path):
     layers = add(model, path, channel_axis=1)
     assert [known(x) for x in layers] == [("ZYX", STEPS, (name,)) for name in ("DAPI", "GFP")]
+
+
+def test_a_channel_of_a_later_scene_as_ndevio_adds_it(model, path):
+    layer = model.add_image(STACK[:, 1], metadata={"bioimage": SimpleNamespace(path=str(path))})
+    assert known(layer) == ("ZYX", STEPS, ("GFP",))
 
 
 def test_channels_whose_pixels_were_changed_go_by_their_shape(model, path):

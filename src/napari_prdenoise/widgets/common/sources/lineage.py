@@ -35,11 +35,17 @@ _removed: list[tuple[str, tuple[int, ...], Origin]] = []
 _inherited: weakref.WeakKeyDictionary[Image, Origin] = weakref.WeakKeyDictionary()
 
 
+def _own_path(layer: Image) -> Path | None:
+    """ndevio adds a file's later scenes without a source, but with the reader that it used."""
+    notes = layer.metadata
+    ours = notes.get(RECORD_KEY, {}).get("source_file") or notes.get(PATH_KEY)
+    path = layer.source.path or ours or getattr(notes.get("bioimage"), "path", None)
+    return Path(path) if path else None
+
+
 def origin_of(layer: Image) -> Origin:
     """What a layer says of itself, and otherwise what the one that it was made from said."""
-    noted = layer.metadata.get(RECORD_KEY, {}).get("source_file") or layer.metadata.get(PATH_KEY)
-    path = layer.source.path or noted
-    own = Origin(path and Path(path), tuple(layer.axis_labels), tuple(map(str, layer.units)))
+    own = Origin(_own_path(layer), tuple(layer.axis_labels), tuple(map(str, layer.units)))
     copied = layer.source.parent and layer.source.parent()
     parent = _inherited.get(layer) or (origin_of(copied) if isinstance(copied, Image) else None)
     if parent and len(parent.labels) == layer.ndim:
