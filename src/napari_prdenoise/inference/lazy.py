@@ -65,6 +65,6 @@ def denoise_lazily(plan: Plan, image: ImageArray) -> da.Array:
         graph[key] = Task(
             key, _denoise_blocks, TaskRef(f"plan-{name}"), shape, chunk, places, *blocks
         )
-    layers = HighLevelGraph.from_collections(name, graph, dependencies=[source])  # type: ignore[list-item]
+    layers = HighLevelGraph.from_collections(name, graph, dependencies=[source])  # type: ignore[arg-type, list-item]
     chunks = da.core.normalize_chunks(tuple(steps), shape)
     return da.Array(layers, name, chunks, meta=np.empty((0,) * len(shape), plan.dtype))
