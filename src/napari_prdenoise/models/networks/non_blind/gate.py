@@ -109,7 +109,7 @@ class Gate(nn.Module):
         each = x.unflatten(0, (-1, BLOCKS)).permute(0, 3, 4, 1, 2).flatten(3).permute(0, 3, 1, 2)
         logits = self.last(self.together(torch.cat([each, scene], 1))).float()
         logits = logits + self.fading(changes, self.own(x)).float().reshape(logits.shape)
-        closing = self.closing(as_input(spots.flatten(1, 2), self.closing)).float()[:, None]
+        closing = self.closing(as_input(GAIN * spots.flatten(1, 2), self.closing)).float()[:, None]
         return 1.2 * (F.pixel_shuffle(logits, 2).unflatten(1, (BLOCKS, 2)) + closing - 2).sigmoid()
 
     def forward(
