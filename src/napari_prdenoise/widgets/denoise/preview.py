@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 SETTLE_MS = 30
 # The middle of a large view comes first, so that something appears at once.
-FIRST_SIDE, LARGEST_SIDE = 512, 2048
+FIRST_SIDE, LARGEST_SIDE = 384, 2048
 LOOK = ("contrast_limits", "gamma", "colormap", "interpolation2d")
 
 
