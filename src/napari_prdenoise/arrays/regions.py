@@ -89,11 +89,14 @@ def tile_steps(shape: Sequence[int], axes: str, side: int, grid: int) -> list[in
     return batch_steps(shape, axes, height, width, side**2)
 
 
-def chunk_steps(shape: tuple[int, ...], axes: str) -> list[int]:
-    """Whole planes, or bands as wide as the plane: where Y and X come last, a run of bytes."""
+def chunk_steps(shape: tuple[int, ...], axes: str, area: float = math.inf) -> list[int]:
+    """Whole planes, or bands as wide as the plane: where Y and X come last, a run of bytes.
+
+    A band has at most `area` pixels, unless it would be under BAND rows high.
+    """
     height, width = shape[axes.index("Y")], shape[axes.index("X")]
-    if height * width > CHUNK_PIXELS:
-        height = max(CHUNK_PIXELS // width // BAND, 1) * BAND
+    if height * width > (area := min(area, CHUNK_PIXELS)):
+        height = max(int(area) // width // BAND, 1) * BAND
         return batch_steps(shape, axes, height, width, 0)
     return batch_steps(shape, axes, height, width, CHUNK_PIXELS)
 
@@ -106,9 +109,11 @@ def split_along(region: Region, steps: Sequence[int], axis: int | None) -> Itera
     return (piece for run in split(region, whole_axis) for piece in split(run, steps))
 
 
-def chunks(shape: tuple[int, ...], axes: str, axis: int | None = None) -> Iterator[Region]:
+def chunks(
+    shape: tuple[int, ...], axes: str, axis: int | None = None, area: float = math.inf
+) -> Iterator[Region]:
     """The pieces that an image is read and written in, in C order or running along `axis`."""
-    return split_along(whole(shape), chunk_steps(shape, axes), axis)
+    return split_along(whole(shape), chunk_steps(shape, axes, area), axis)
 
 
 def sample(shape: Sequence[int], axes: str, side: int, count: int) -> list[Region]:

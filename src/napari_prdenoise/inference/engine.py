@@ -18,6 +18,8 @@ from napari_prdenoise.jobs import Job, Progress, map_ahead, part_of
 from napari_prdenoise.memory import fits_in_memory
 
 SMALLEST_TILE = 32
+# Where a plane's neighbours would take more bytes than this, a stack is streamed in bands.
+NEIGHBOURS_BYTES = 650_000_000
 # A GPU would otherwise wait while the processor prepares each tile and stores its result.
 TILES_AHEAD = {"cpu": 0, "mps": 1, "cuda": 2}
 
@@ -77,13 +79,14 @@ def denoise_chunks(
     plane is read once.
     """
     done, spikes, held = 0, 0, None
-    axis = plan.series.axis if plan.series else None
-    for chunk in regions.chunks(image.shape, plan.axes, axis):
-        held, size = (
-            Pieces.read(image, plan.needed(chunk, image.shape), axis, held),
-            regions.size_of(chunk),
-        )
-        job = denoise_region(plan, ImageArray(held, plan.axes), chunk)
+    axis, area = None, math.inf
+    if series := plan.series:
+        axis, samples = series.axis, dict(zip(plan.axes, image.shape, strict=True)).get("S", 1)
+        planes = min(2 * series.neighbourhood.reach * series.stride + 1, image.shape[axis])
+        area = NEIGHBOURS_BYTES / (planes * samples * image.dtype.itemsize)
+    for chunk in regions.chunks(image.shape, plan.axes, axis, area):
+        held = Pieces.read(image, plan.needed(chunk, image.shape), axis, held)
+        job, size = denoise_region(plan, ImageArray(held, plan.axes), chunk), regions.size_of(chunk)
         pixels, count = yield from part_of(job, done, size, math.prod(image.shape))
         done, spikes = done + size, spikes + count
         deliver(chunk, pixels, spikes)

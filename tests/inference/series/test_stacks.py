@@ -12,6 +12,7 @@ from scipy.ndimage import gaussian_filter, label, shift
 import napari_prdenoise as prd
 from napari_prdenoise.arrays import ImageArray, regions
 from napari_prdenoise.arrays.axes import context_axis
+from napari_prdenoise.inference import engine
 from napari_prdenoise.inference.engine import denoise_chunks
 from napari_prdenoise.inference.planning import make_plan
 from napari_prdenoise.inference.series.neighbours import Series
@@ -265,6 +266,21 @@ def test_streaming_reads_each_plane_once(monkeypatch):
     )
     assert (reads == 1).all()
     assert agreement(result, prd.denoise(stack, axes="TCYX")) > 70
+
+
+@pytest.mark.parametrize("suffix", ["tif", "ome.zarr"])
+def test_planes_whose_neighbours_fill_the_memory_are_streamed_in_bands(
+    run, tmp_path, monkeypatch, suffix
+):
+    stack = (blobs((1100, 32)) + noise((3, 1100, 32), 10)).astype(np.float32)
+    tifffile.imwrite(tmp_path / "in.tif", stack, imagej=True, metadata={"axes": "TYX"})
+    monkeypatch.setattr(engine, "NEIGHBOURS_BYTES", stack.nbytes // 2)
+    heights, image = [], ImageArray(stack, "TYX")
+    drain(denoise_chunks(plan(stack, "TYX"), image, lambda _, x, __: heights.append(x.shape[1])))
+    assert heights == [512] * 6 + [76] * 3
+    assert run("denoise", tmp_path / "in.tif", "-o", tmp_path / f"out.{suffix}")[0] == 0
+    [result] = prd.read_images(tmp_path / f"out.{suffix}")
+    assert rms(result.data.compute() - prd.denoise(stack, axes="TYX")) < 0.05
 
 
 @pytest.mark.usefixtures("float32")
