@@ -14,6 +14,24 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--first-cases",
+        action="store_true",
+        help="run each test with only its first parameters, except for the tests of file formats",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--first-cases"):
+        firsts = {(item.path, item.originalname): item for item in reversed(items)}
+        items[:] = [
+            item
+            for item in items
+            if item.path.parent.name == "io" or firsts[item.path, item.originalname] is item
+        ]
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not (
         torch.cuda.is_available() or torch.backends.mps.is_available()

@@ -119,7 +119,8 @@ def test_lazy_input_gives_the_same_result_lazily(wrap, shape, axes):
     result = prd.denoise(wrap(image), axes=axes)
     assert isinstance(result, da.Array)
     assert result.npartitions > 1
-    assert agreement(result.compute(), prd.denoise(image, axes=axes)) > 100
+    whole = prd.denoise(image, axes=axes)
+    assert rms(result.compute() - whole) < 0.001 * rms(image - whole)
 
 
 def test_memory_mapped_input(tmp_path):

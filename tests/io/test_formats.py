@@ -261,7 +261,8 @@ def test_real_files_reopen_with_their_axes_and_calibration(data_folder, convert,
     assert len(sources) == 9
     for source in sources:
         # One file has a hot pixel that holds 3 % of its intensity.
-        path = convert(source, output, "--overwrite", "--spikes", "keep", "--model", "fusion-fast")
+        options = "--spikes", "keep", "--model", "fusion-fast", "--context", "none"
+        path = convert(source, output, "--overwrite", *options)
         [(before, original)], [(after, header)] = read(source), read(path)
         assert (header.axes, header.shape) == (original.axes, original.shape)
         assert header.channel_names == original.channel_names

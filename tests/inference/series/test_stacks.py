@@ -290,7 +290,7 @@ def test_tiles_chunks_axis_order_and_units_change_nothing(monkeypatch):
         (8, 2, 400, 48), 30
     )
     whole = prd.denoise(image, axes="TCYX")
-    assert agreement(prd.denoise(image, axes="TCYX", tile=100), whole) > 100
+    assert rms(prd.denoise(image, axes="TCYX", tile=100) - whole) < 0.002 * 30
     assert agreement(prd.denoise(image[:, 1], axes="ZYX"), whole[:, 1]) > 100
     order = 2, 1, 3, 0
     assert agreement(prd.denoise(image.transpose(order), axes="YCXT"), whole.transpose(order)) > 100
@@ -299,7 +299,7 @@ def test_tiles_chunks_axis_order_and_units_change_nothing(monkeypatch):
     monkeypatch.setattr(regions, "BAND", 128)
     lazy = prd.denoise(da.from_array(image), axes="TCYX")
     assert lazy.numblocks == (8, 2, 4, 1)
-    assert agreement(lazy.compute(), whole) > 100
+    assert rms(lazy.compute() - whole) < 0.002 * 30
 
 
 def test_the_command_takes_the_axis_from_the_file(run, tmp_path, monkeypatch):

@@ -36,5 +36,8 @@ def flashes(excess: Tensor, present: Tensor, sigma: Tensor) -> Tensor:
     # Skewed noise reaches further: by the Cornish-Fisher expansion, 2.3 times its skew. Shot noise
     # has the skew gain / sigma. Clipping shuts out the spots, and leaves 0.7 of it.
     gain = _window_mean(excess.clamp(-2.5, 2.5).pow(3) * sigma, present, SKEW_RADIUS) / 0.7
-    deviations = to_cells(x) / (1 + 2 * SIDE**2) - 2.3 * gain.relu() / sigma
-    return ((deviations - FAINTEST).clamp_(0, 4) ** 2) / 2
+    x, spread = to_cells(x), 1 + 2 * SIDE**2
+    # A pixel that flickers is no spot, so the eight around it must stand out too.
+    sides = (x - excess) / (spread**2 - 1) ** 0.5
+    deviations = (x / spread - FAINTEST).minimum(sides) - 2.3 * gain.relu() / sigma
+    return deviations.clamp_(0, 4) ** 2 / 2

@@ -100,6 +100,13 @@ def _flashes(movie: Tensor, counts: Tensor) -> Tensor:
     return narrow * (counts > 0).div(counts.clamp_min(1))[..., None, None, None]
 
 
+def _flicker(noisy: Tensor, counts: Tensor, level: Tensor) -> Tensor:
+    """Pixels that are warm for one plane, but too faintly for inference to replace beforehand."""
+    planes, level = noisy.flatten(0, 1), level.repeat_interleave(counts.shape[1], 0)
+    added = flaws.spikes(planes, level, log_uniform(planes, 6, 14)).view_as(noisy)
+    return added / counts.clamp_min(1)[..., None, None, None]
+
+
 def stack_pool(scenes: Scenes, mixture: Sequence[Ingredient], size: int) -> Batch:
     """What `plane_pool` gives, followed by the fields of each plane's `Neighbours`."""
     movie, groups = _movies(scenes, mixture, size)
@@ -120,6 +127,9 @@ def stack_pool(scenes: Scenes, mixture: Sequence[Ingredient], size: int) -> Batc
     chosen = _some(len(movie), 0.22)
     movie[chosen] += _flashes(movie[chosen], counts[chosen]) * level[chosen, None]
     noisy = movie + noise
+    unflawed = noisy[:, 0].clone()
+    chosen = _some(len(movie), 0.25)
+    noisy[chosen] += _flicker(noisy[chosen], counts[chosen], level[chosen])
     # Some files repeat planes, so that the first neighbours on a side are copies.
     nearest = groups @ changes.TIMES.to(groups.device).abs() / counts.clamp_min(1)
     copied = chance(level, 0.03) & (nearest[..., None, None] < log_uniform(level, 1, 60))
@@ -136,4 +146,4 @@ def stack_pool(scenes: Scenes, mixture: Sequence[Ingredient], size: int) -> Batc
     means = means.masked_fill((columns < border)[:, :, None], torch.nan)
     hidden = flaws.digitise(noisy[:, 0], movie[:, 0])[0].isnan()
     centre, clean = noisy[:, 0].masked_fill(hidden, torch.nan), movie[:, 0].clone()
-    return centre, clean, *misread(true_model(centre, clean, centre - clean)), means, totals
+    return centre, clean, *misread(true_model(centre, clean, unflawed - clean)), means, totals
