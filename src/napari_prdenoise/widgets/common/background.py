@@ -35,6 +35,16 @@ def _stop_all() -> None:
         pool.waitForDone()
 
 
+def _in_own_thread(work: Callable[[], None]) -> None:
+    """Qt's pooled threads get a new Python state for each task, which can crash torch.
+
+    Its bindings remember the state of the thread that imported them, and use it after it is freed.
+    """
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    thread.join()
+
+
 class Background(QObject):
     """Runs one job at a time. Starting another cancels the first, and drops what it reports.
 
@@ -71,7 +81,7 @@ class Background(QObject):
         _cancel_flags.add(cancel)
         # The worker outlives its job, so it must not be what holds the job's arrays.
         jobs = [job]
-        FunctionWorker(lambda: self._run(jobs.pop(), cancel)).start()
+        FunctionWorker(lambda: _in_own_thread(lambda: self._run(jobs.pop(), cancel))).start()
         self.busy_changed.emit(True)
 
     def cancel(self) -> None:
