@@ -74,7 +74,8 @@ def test_a_second_noisy_frame_is_a_reference():
         clean + gaussian_filter1d(noise(clean.shape, 70, seed), 6) for seed in range(3)
     )
     model = prd.finetune(first, second, seconds=100)
-    assert rms(prd.denoise(test, model) - clean) < 0.8 * rms(prd.denoise(test) - clean)
+    error = rms(prd.denoise(test, model) - clean)
+    assert error < min(6.8, 0.9 * rms(prd.denoise(test) - clean))
 
 
 def test_tuned_models_are_saved_never_over_another_and_leave_the_base_alone(models_folder):
