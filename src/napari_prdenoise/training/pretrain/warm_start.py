@@ -1,5 +1,6 @@
 """Starts a network from the weights of a trained one."""
 
+from pathlib import Path
 from typing import Any
 
 import safetensors.torch
@@ -8,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from napari_prdenoise.models.catalogue import DAMAGE, model_files, read_header
+from napari_prdenoise.models.integrity import check_weights
 from napari_prdenoise.models.networks.base import Network
 
 
@@ -23,17 +25,18 @@ def _fitted(old: Tensor, fresh: Tensor) -> Tensor:
     return old
 
 
-def _nearest(start: str, channels: int) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def _nearest(paths: list[Path], channels: int) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The weights and provenance of a model's first network with these channels, or its first.
 
     The network is not built, so it may lack layers that its architecture has gained since.
     """
     found = [
         (path, f"{index}.", entry)
-        for path in model_files(start)
+        for path in paths
         for index, entry in enumerate(read_header(path)["variants"])
     ]
     path, prefix, entry = min(found, key=lambda each: each[2]["sizes"]["channels"] != channels)
+    check_weights(path, read_header(path))
     tensors = safetensors.torch.load_file(path).items()
     weights = {key.removeprefix(prefix): x.float() for key, x in tensors if key.startswith(prefix)}
     return weights, entry["provenance"]
@@ -41,10 +44,9 @@ def _nearest(start: str, channels: int) -> tuple[dict[str, Tensor], dict[str, An
 
 def warm_start(network: Network, start: str) -> dict[str, Any]:
     """Copy in a model's weights, and return their provenance. Further layers stay fresh."""
-    model_files(start)  # A wrong name has a message of its own.
-    state = network.state_dict()
+    paths, state = model_files(start), network.state_dict()
     try:
-        weights, provenance = _nearest(start, network.sizes.channels)
+        weights, provenance = _nearest(paths, network.sizes.channels)
         for key, old in weights.items():
             # A blind network's stem has the same first inputs as one that is told the noise.
             name = key if key in state else key.replace("stem.conv", "stem")
