@@ -37,7 +37,7 @@ def floor(model, decibels):
 
 
 def known_shortfall(request, applies, measured):
-    """The bound stands, and the bundled weights just miss it."""
+    """The bound stands, and the bundled weights miss it."""
     request.applymarker(pytest.mark.xfail(applies, reason=f"the weights reach {measured}"))
 
 
@@ -61,11 +61,11 @@ def test_faint_spots_keep_their_intensity(model, width, least, request):
 
 @every_model
 def test_lines_one_pixel_wide_keep_their_intensity(model, request):
-    known_shortfall(request, model == "fusion-fast", "0.886 of 0.9")
+    known_shortfall(request, model == "fusion-fast", "0.886 of 0.95")
     lines = np.zeros((128, 128))
     lines[:, 15::33] = 5
     kept = prd.denoise(lines + noise(lines.shape), model)[lines > 0].mean() / 5
-    assert {"fusion": 0.95, "fusion-fast": 0.9}.get(model, 0.85) < kept < 1.05
+    assert (0.95 if blind(model) else 0.85) < kept < 1.05
 
 
 @every_model
@@ -222,10 +222,12 @@ def test_pure_noise_holds_no_false_spot(model):
 @every_model
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize("size", [0.3, 1, 5])
-def test_stripes_get_no_stronger(model, axis, size):
+def test_stripes_get_no_stronger(model, axis, size, request):
     image = noise((128, 128)) + np.expand_dims(noise(128, size, seed=1), axis)
-    most = 1.01 if blind(model) else 1.02
-    assert prd.denoise(image, model).mean(axis).std() <= most * image.mean(axis).std()
+    after, before = (x.mean(axis).std() for x in (prd.denoise(image, model), image))
+    assert after <= 1.02 * before
+    known_shortfall(request, (model, axis, size) == ("fusion-paper", 1, 5), "1.011 for 1.01")
+    assert after <= 1.01 * before
 
 
 @every_model
@@ -283,8 +285,10 @@ def test_each_kind_of_noise_is_removed(model, name, noisy, least, request):
 
 @every_model
 @pytest.mark.parametrize(("factor", "order"), [(3, 0), (4, 0), (3, 1), (4, 3)])
-def test_an_enlarged_image_is_denoised_or_the_user_is_told(model, factor, order, recwarn):
+def test_an_enlarged_image_is_denoised_or_the_user_is_told(model, factor, order, recwarn, request):
     clean, noisy = (zoom(x, factor, order=order) for x in (blobs((48, 48)), noisy_blobs((48, 48))))
     won = gain(noisy.round(), prd.denoise(noisy.round().astype(np.uint8), model), clean)
     told = any("enlarged" in str(warning.message) for warning in recwarn)
     assert won > (1 if blind(model) and not told else -0.1)
+    known_shortfall(request, (factor, order) == (3, 1), "0.3 to 1.9 of 2 dB")
+    assert won > (-0.1 if told else 2)
