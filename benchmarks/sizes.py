@@ -9,6 +9,7 @@ imported. `--scale 0.1` is a quick check with jobs a tenth of the size.
 
 import argparse
 import json
+import math
 import os
 import resource
 import subprocess
@@ -103,9 +104,11 @@ def copy_files(folder, _):
         yield Progress(0, 1)
         return plan
 
+    from napari_prdenoise.inference.tiles import Denoised
+
     def copy(plan, image, deliver):
         whole = regions.whole(image.shape)
-        deliver(whole, image.read(whole).astype(plan.dtype), 0)
+        deliver(whole, Denoised((image.read(whole).astype(plan.dtype),), 0))
         yield Progress(1, 1)
 
     record = plan.record()
@@ -144,11 +147,11 @@ def out_of_memory(_, n):
     """Emulated on the CPU: the network raises CUDA's error for over 256 x 256 pixels at once."""
     predict, refused = treatment.predict_noise, []
 
-    def limited(variant, device, grid, tiles, *rest):
-        if tiles.size > 256**2:
+    def limited(variant, device, grid, tiles, *rest, **options):
+        if math.prod(tiles.shape) > 256**2:
             refused.append(tiles.shape)
             raise torch.OutOfMemoryError("CUDA out of memory")
-        return predict(variant, device, grid, tiles, *rest)
+        return predict(variant, device, grid, tiles, *rest, **options)
 
     image = da.broadcast_to(pixels(1024, 1024), (n, 1024, 1024))
     with mock.patch.object(treatment, "predict_noise", limited):

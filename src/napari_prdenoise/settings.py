@@ -32,6 +32,7 @@ class Settings:
     context: str | int | None = "auto"
     noise: Any = None
     spikes: str = "remove"
+    uncertainty: bool = False
 
     def __post_init__(self) -> None:
         strength: Any = self.strength

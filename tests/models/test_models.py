@@ -88,7 +88,7 @@ def test_a_bad_file_is_refused_and_never_unpickled(tmp_path, kind):
 
 def test_a_file_from_a_newer_version_is_refused(tmp_path):
     path = tmp_path / "new.safetensors"
-    safetensors.torch.save_file({}, path, {"napari-prdenoise": json.dumps({"format_version": 5})})
+    safetensors.torch.save_file({}, path, {"napari-prdenoise": json.dumps({"format_version": 6})})
     with pytest.raises(ValueError, match="Upgrade"):
         prd.load_model(path)
 

@@ -52,10 +52,10 @@ def gate(monkeypatch):
 
     predict = treatment.predict_noise
 
-    def held(*arguments):
+    def held(*arguments, **options):
         Gate.calls += 1
         assert Gate.open.wait(30)
-        return predict(*arguments)
+        return predict(*arguments, **options)
 
     monkeypatch.setattr(treatment, "predict_noise", held)
     yield Gate

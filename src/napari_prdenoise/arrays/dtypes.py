@@ -20,6 +20,11 @@ def result_dtype(source: np.dtype, requested: DTypeLike | None) -> np.dtype:
     raise ValueError(f"The result cannot be {requested!r}. Use a dtype such as float32 or uint16.")
 
 
+def error_dtype(result: np.dtype) -> np.dtype:
+    """That of the uncertainty map of a result."""
+    return np.dtype(np.float64 if result.itemsize > 4 else np.float32)
+
+
 class Caster:
     """Rounds and clips pieces of a result, keeping count of the intensity that this costs."""
 

@@ -84,7 +84,10 @@ def find_ground(plane: np.ndarray) -> tuple[float, int]:
         sizes = np.bincount(ndimage.label(counts, np.ones((3, 3)))[0].ravel())[1:]
         if np.isfinite(ground) and (sizes <= LARGEST_COUNT).sum() > max(5, len(sizes) / 2):
             starts = counts[1:, 1:] & ~counts[:-1, 1:] & ~counts[1:, :-1]
-            density = bin_sums(starts, 32, pad="edge") / 32**2
+            # Where the counts run together, few start, and yet they are dense.
+            density = (
+                bin_sums(np.maximum(starts, counts[1:, 1:] / LARGEST_COUNT), 32, pad="edge") / 32**2
+            )
             least = np.quantile(density[density > 0], 0.15) if density.any() else 1
             return float(ground), math.ceil(min(EXPECTED_COUNTS / least, REACH**2))
     return math.nan, 0

@@ -48,30 +48,34 @@ def denoise_region(plan: Plan, image: ImageArray, region: Region | None = None) 
     """Denoise part of an image, or all of it. A region takes in all of the S axis."""
     region = region or regions.whole(image.shape)
     shape = regions.shape_of(region)
-    if not fits_in_memory(shape, plan.dtype):
+    if not fits_in_memory((len(plan.dtypes), *shape), plan.dtypes[-1]):
+        size = math.prod(shape) * sum(dtype.itemsize for dtype in plan.dtypes)
         raise ValueError(
-            f"The result would take {math.prod(shape) * plan.dtype.itemsize / 1e9:.1f} GB, more "
-            "than the free memory. Pass a dask or zarr array, or use 'prdenoise denoise'."
+            f"The result would take {size / 1e9:.1f} GB, more than the free memory. Pass a dask or "
+            "zarr array, or use 'prdenoise denoise'."
         )
     held = Pieces.read(image, plan.needed(region, image.shape))
-    result, cast = np.empty(shape, plan.dtype), Caster(plan.dtype)
+    arrays, casts = [np.zeros(shape, d) for d in plan.dtypes], [*map(Caster, plan.dtypes)]
 
     done = spikes = 0
-    for tile, (planes, count) in _denoise_tiles(plan, held, region):
-        target = to_planes(result[regions.within(tile, region)], plan.axes)
-        colours = planes.shape[1]
-        target[..., :colours, :, :] = cast(planes).reshape(*target.shape[:-3], *planes.shape[1:])
-        if colours < target.shape[-3]:
+    for tile, (parts, count) in _denoise_tiles(plan, held, region):
+        targets = [to_planes(x[regions.within(tile, region)], plan.axes) for x in arrays]
+        colours = parts[0].shape[1]
+        for target, cast, planes in zip(targets, casts, parts, strict=True):
+            target[..., :colours, :, :] = cast(planes).reshape(
+                *target.shape[:-3], *planes.shape[1:]
+            )
+        if colours < targets[0].shape[-3]:
             alpha = to_planes(held[tile], plan.axes)[..., colours:, :, :]
-            target[..., colours:, :, :] = Caster(plan.dtype)(alpha.astype(planes.dtype))
+            targets[0][..., colours:, :, :] = Caster(plan.dtype)(alpha.astype(parts[0].dtype))
         done, spikes = done + regions.size_of(tile), spikes + count
-        yield Progress(done, result.size)
-    cast.warn_of_loss()
-    return Denoised(result, spikes)
+        yield Progress(done, math.prod(shape))
+    casts[0].warn_of_loss()
+    return Denoised(tuple(arrays), spikes)
 
 
 def denoise_chunks(
-    plan: Plan, image: ImageArray, deliver: Callable[[Region, np.ndarray, int], object]
+    plan: Plan, image: ImageArray, deliver: Callable[[Region, Denoised], object]
 ) -> Job[int]:
     """Deliver each denoised chunk with the number of spikes so far, and return their total.
 
@@ -87,7 +91,7 @@ def denoise_chunks(
     for chunk in regions.chunks(image.shape, plan.axes, axis, area):
         held = Pieces.read(image, plan.needed(chunk, image.shape), axis, held)
         job, size = denoise_region(plan, ImageArray(held, plan.axes), chunk), regions.size_of(chunk)
-        pixels, count = yield from part_of(job, done, size, math.prod(image.shape))
+        arrays, count = yield from part_of(job, done, size, math.prod(image.shape))
         done, spikes = done + size, spikes + count
-        deliver(chunk, pixels, spikes)
+        deliver(chunk, Denoised(arrays, spikes))
     return spikes

@@ -2,6 +2,7 @@
 
 import itertools
 import uuid
+from operator import getitem
 
 import dask.array as da
 import numpy as np
@@ -21,10 +22,10 @@ SHORTEST_RUN = 8
 
 def _denoise_blocks(
     plan: Plan, shape: tuple[int, ...], chunk: Region, places: list[Region], *blocks: np.ndarray
-) -> np.ndarray:
+) -> tuple[np.ndarray, ...]:
     pieces = [(place, np.asarray(block)) for place, block in zip(places, blocks, strict=True)]
     image = ImageArray(Pieces(shape, blocks[0].dtype, pieces), plan.axes)
-    return drain(denoise_region(plan, image, chunk)).pixels
+    return drain(denoise_region(plan, image, chunk)).arrays
 
 
 def _numbers(region: Region, steps: list[int]) -> list[tuple[int, ...]]:
@@ -44,8 +45,8 @@ def _in_blocks(data: Sliceable, steps: list[int]) -> da.Array:
     return da.from_array(data, steps, name=False, meta=np.empty(0, data.dtype))
 
 
-def denoise_lazily(plan: Plan, image: ImageArray) -> da.Array:
-    """The result as a dask array, of which each chunk reads only what it needs."""
+def denoise_lazily(plan: Plan, image: ImageArray) -> tuple[da.Array, ...]:
+    """The result and any uncertainty map as dask arrays. A chunk reads only what it needs."""
     name, shape = f"denoise-{uuid.uuid4().hex}", image.shape
     steps = regions.chunk_steps(shape, plan.axes)
     reads = list(steps)
@@ -55,16 +56,19 @@ def denoise_lazily(plan: Plan, image: ImageArray) -> da.Array:
 
     # As a node of its own, the plan and its model reach each worker once, not once a chunk.
     graph: dict[object, object] = {f"plan-{name}": DataNode(f"plan-{name}", plan)}
+    indices = []
     for chunk in regions.chunks(shape, plan.axes):
-        numbers, key = (
-            _numbers(plan.needed(chunk, shape), reads),
-            (name, *_numbers(chunk, steps)[0]),
-        )
+        indices.append(_numbers(chunk, steps)[0])
+        numbers, key = _numbers(plan.needed(chunk, shape), reads), (name, *indices[-1])
         places = [block_region(number, reads, shape) for number in numbers]
         blocks = (TaskRef((source.name, *number)) for number in numbers)
         graph[key] = Task(
             key, _denoise_blocks, TaskRef(f"plan-{name}"), shape, chunk, places, *blocks
         )
-    layers = HighLevelGraph.from_collections(name, graph, dependencies=[source])  # type: ignore[arg-type, list-item]
-    chunks = da.core.normalize_chunks(tuple(steps), shape)
-    return da.Array(layers, name, chunks, meta=np.empty((0,) * len(shape), plan.dtype))
+    chunks, arrays = da.core.normalize_chunks(tuple(steps), shape), []
+    for part, dtype in enumerate(plan.dtypes):
+        own = f"part{part}-{name}"
+        picks = {(own, *i): Task((own, *i), getitem, TaskRef((name, *i)), part) for i in indices}
+        layers = HighLevelGraph.from_collections(own, graph | picks, dependencies=[source])  # type: ignore[arg-type, list-item]
+        arrays.append(da.Array(layers, own, chunks, meta=np.empty((0,) * len(shape), dtype)))
+    return tuple(arrays)

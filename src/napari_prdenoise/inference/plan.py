@@ -11,6 +11,7 @@ import numpy as np
 
 from napari_prdenoise.arrays import Region, invalid, regions
 from napari_prdenoise.arrays.axes import channel_axis
+from napari_prdenoise.arrays.dtypes import error_dtype
 from napari_prdenoise.inference import treatment
 from napari_prdenoise.inference.backends.devices import Device
 from napari_prdenoise.inference.noise.estimate import faint_channels, summarise
@@ -53,6 +54,12 @@ class Plan:
     tile: int
     strength: float
     spikes: str
+    uncertainty: bool
+
+    @property
+    def dtypes(self) -> tuple[np.dtype, ...]:
+        """That of the result, and then that of any uncertainty map."""
+        return (self.dtype, error_dtype(self.dtype))[: 1 + self.uncertainty]
 
     @cached_property
     def footprint(self) -> Footprint:

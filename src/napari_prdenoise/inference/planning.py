@@ -88,6 +88,11 @@ def make_plan(image: ImageArray, settings: Settings) -> Job[Plan]:
     axes, dtype = image.axes, result_dtype(image.dtype, settings.dtype)
     device, model = choose_device(settings.device), load_model(settings.model)
     variants = choose_variants(model, image, settings.context)
+    if settings.uncertainty and not variants[0].spec.uncertainty:
+        raise ValueError(
+            f"'{model.name}' gives no uncertainty map. Use 'fusion', 'fusion-fast' or a model that "
+            "this version tuned from one of them."
+        )
     job = _measure_noise(image, variants[0], settings.noise)
     noise = yield from part_of(job, 0, 0, 1, "Measuring the noise…")
     choosing = choose_series(image, settings, variants[0].spec, noise)
@@ -106,4 +111,5 @@ def make_plan(image: ImageArray, settings: Settings) -> Job[Plan]:
         int(settings.tile or DEFAULT_TILE[device.where.type]),
         float(settings.strength),
         settings.spikes,
+        bool(settings.uncertainty),
     )

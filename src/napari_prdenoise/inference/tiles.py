@@ -16,10 +16,15 @@ from napari_prdenoise.inference.treatment import find_noise
 
 
 class Denoised(NamedTuple):
-    """Pixels, and how many of them were spikes."""
+    """The result, then any uncertainty map, and how many of the pixels were spikes."""
 
-    pixels: np.ndarray
+    arrays: tuple[np.ndarray, ...]
     spikes: int
+
+    @property
+    def pixels(self) -> np.ndarray:
+        """The result."""
+        return self.arrays[0]
 
 
 def _window(inner: Region, outer: Region, axes: str) -> tuple[Any, ...]:
@@ -61,16 +66,21 @@ def denoise_tile(plan: Plan, held: Pieces, tile: Region) -> Denoised:
     around = block_means(held, axes, seen, series, noise) if series else None
     spikes = replace_spikes(x, noise, around)
     if plan.spikes == "keep":
+        replaced = x.copy()
         x[spikes] = np.nan  # Hidden pixels come back as they are, and take no intensity.
 
     channels, chosen = plan.variants[0].channels, plan.chosen[numbers].ravel()
-    groups, removed = x.reshape(-1, channels, *x.shape[2:]), np.empty_like(x)
+    groups, found = (
+        x.reshape(-1, channels, *x.shape[2:]),
+        np.empty((len(plan.dtypes), *x.shape), "f4"),
+    )
     for number in set(chosen.tolist()):
         rows = np.s_[:] if (chosen == number).all() else chosen == number
         inputs = groups[rows], noise.grouped(channels)[rows], around and around.grouped(channels)
-        removed.reshape(groups.shape)[rows] = find_noise(
-            plan.variants[number], plan.device, *inputs
-        )
+        answer = find_noise(plan.variants[number], plan.device, *inputs, plan.uncertainty)
+        for target, part in zip(found, np.split(answer, len(found), 1), strict=True):
+            target.reshape(groups.shape)[rows] = part
+    removed = found[0]
 
     top, own = seen[axes.index("Y")].start, _window(tile, seen, axes)
     planes, unit = planes[_window(tile, read, axes)], noise.unit[..., None, None]
@@ -83,4 +93,12 @@ def denoise_tile(plan: Plan, held: Pieces, tile: Region) -> Denoised:
         mended = comb_rows(x - removed, top, comb)[own][where] * noise.unit[where[:2]]
         share = plan.strength
         result[where] = (1 - share) * planes[where] + share * (mended + noise.centre[where[:2]])
-    return Denoised(result, len(where[0]))
+    if not plan.uncertainty:
+        return Denoised((result,), len(where[0]))
+    # Noise that is left in on purpose adds to the error. Pixels that come back exactly have none.
+    error = np.hypot(found[1], (1 - plan.strength) * removed) * ~np.isnan(x)
+    error = comb_rows(error, top, comb, 0)[own] * unit
+    if len(where[0]) and plan.spikes == "keep":
+        scene = comb_rows(replaced, top, comb)[own][where] * noise.unit[where[:2]]
+        error[where] = np.abs(planes[where] - scene - noise.centre[where[:2]])
+    return Denoised((result, np.where(invalid.find_missing(planes), np.nan, error)), len(where[0]))

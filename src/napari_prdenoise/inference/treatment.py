@@ -1,6 +1,6 @@
 """How planes reach each kind of network, and how its answer comes back in their units."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -43,11 +43,16 @@ def stabiliser_for(variant: Variant, noise: PlaneNoise) -> Stabiliser:
 
 
 def _told(
-    variant: Variant, device: Device, x: np.ndarray, noise: PlaneNoise, around: BlockMeans | None
+    variant: Variant,
+    device: Device,
+    x: np.ndarray,
+    noise: PlaneNoise,
+    around: BlockMeans | None,
+    errors: bool = False,
 ) -> np.ndarray:
     grid = footprint(variant, around is not None).grid
     model = noise.knots, noise.variances, noise.traits
-    return predict_noise(variant, device, grid, x, *model, *(around or ()))
+    return predict_noise(variant, device, grid, x, *model, *(around or ()), errors=errors)
 
 
 def _stabilised(
@@ -72,14 +77,26 @@ def _blind(
     return predict_noise(variant, device, variant.spec.footprint.grid, (x - low) * scale) / scale
 
 
-TREATMENTS = {Needs.NOISE_MODEL: _told, Needs.EVEN_NOISE: _stabilised, Needs.NOTHING: _blind}
+TREATMENTS: dict[Needs, Callable[..., np.ndarray]] = {
+    Needs.NOISE_MODEL: _told,
+    Needs.EVEN_NOISE: _stabilised,
+    Needs.NOTHING: _blind,
+}
 
 
 def find_noise(
-    variant: Variant, device: Device, x: np.ndarray, noise: PlaneNoise, around: BlockMeans | None
+    variant: Variant,
+    device: Device,
+    x: np.ndarray,
+    noise: PlaneNoise,
+    around: BlockMeans | None,
+    errors: bool = False,
 ) -> np.ndarray:
     """What to remove from planes `x` (n, channel, Y, X), given their noise and any neighbours.
 
-    All are in the units of `noise`, and NaN is a missing pixel.
+    All are in the units of `noise`, and NaN is a missing pixel. With `errors`, as many channels
+    again hold the expected error.
     """
+    if errors:
+        return _told(variant, device, x, noise, around, errors)
     return TREATMENTS[variant.spec.needs](variant, device, x, noise, around)

@@ -25,7 +25,7 @@ from napari_prdenoise.models.networks.architectures import build, read_sizes
 from napari_prdenoise.models.networks.base import Network
 from napari_prdenoise.models.spec import Spec
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 LARGEST_FILE = 200_000_000
 TUNING = "fine-tuning"
 

@@ -40,12 +40,16 @@ class Neighbourhood:
 
 @dataclass(frozen=True)
 class Spec:
-    """A network takes planes of `channels` samples, and gives the noise in each of them."""
+    """A network takes planes of `channels` samples, and gives the noise in each of them.
+
+    One that has `uncertainty` can also give each pixel's expected error.
+    """
 
     channels: int
     needs: Needs
     footprint: Footprint
     neighbourhood: Neighbourhood | None = None
+    uncertainty: bool = False
 
     def footprint_with(self, neighbours: bool) -> Footprint:
         """The footprint with neighbouring planes, or without."""

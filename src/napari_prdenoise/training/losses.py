@@ -17,8 +17,10 @@ Loss = Callable[..., Tensor]
 # In the joint stage, the weight that keeps the denoiser's output an estimate of clean features.
 FEATURE_WEIGHT = 0.01
 # This share of each batch goes around the gated units, so that the weights also serve without them.
-FAST_SHARE = 0.2
-STACK_WEIGHT = 0.8
+FAST_SHARE = 0.3
+STACK_WEIGHT = 1.0
+# In a stack, errors of means over 8 x 8 pixels count this much extra, since traces are such means.
+AREA_WEIGHT = 3
 
 
 def _error(estimate: Tensor, noisy: Tensor, clean: Tensor) -> tuple[Tensor, Tensor]:
@@ -44,7 +46,7 @@ def residual_mse(network: Network, noisy: Tensor, clean: Tensor) -> Tensor:
     return _error(network(noisy), noisy, clean)[0].square().mean()
 
 
-def _log_error(error: Tensor, floor: Tensor) -> Tensor:
+def _log_error(error: Tensor, floor: Tensor, area_weight: float = 0) -> Tensor:
     """The log of each crop's squared error, which weighs faint and heavy noise alike.
 
     The floor stops empty and noise-free crops, whose error can near zero, from taking over.
@@ -52,6 +54,8 @@ def _log_error(error: Tensor, floor: Tensor) -> Tensor:
     """
     pattern = error.unflatten(3, (-1, 4)).unflatten(2, (-1, 4)).mean((2, 4))
     pattern = pattern.var((2, 3), correction=0).mean(1)
+    if area_weight:
+        floor = floor + area_weight * F.avg_pool2d(error, 8, 2).square().mean((1, 2, 3))
     return (error.square().mean((1, 2, 3)) + 12 * pattern + floor).log().mean()
 
 
@@ -61,30 +65,47 @@ def log_mse(network: Network, noisy: Tensor, clean: Tensor) -> Tensor:
     return _log_error(error, 0.02 * noise.square().mean((1, 2, 3)) + (0.8 / 255) ** 2)
 
 
+def _surprise(error: Tensor, sigma: Tensor, present: Tensor) -> Tensor:
+    """The Gaussian negative log-likelihood, which is least where `sigma` is the RMS error.
+
+    Beyond 5 sigma it grows only with the logarithm, so that one wild pixel cannot spoil a step.
+    """
+    ratio = (error.detach() / sigma).square()
+    surprise = sigma.log() + (ratio.clamp_max(25) + 25 * (ratio / 25).clamp_min(1).log()) / 2
+    return (surprise * present).mean()
+
+
 def told_log_mse(
     network: NonBlindNetwork, noisy: Tensor, clean: Tensor, *told: Tensor, fast: float = 0
 ) -> Tensor:
     """`told` holds the fields of a noise model, and then of any neighbours.
 
     A third of the loss is in units of the local noise, so that the dark around a bright spot
-    counts too.
+    counts too. Any uncertainty head learns alongside.
     """
     model = NoiseModel(*told[:3])
-    estimate = network(noisy, *told, fast=int(fast * len(noisy)))
+    found = network(noisy, *told, fast=int(fast * len(noisy)), errors=True)
+    estimate, *sigma = found.split(clean.shape[1], 1)
     error, noise = _error(estimate, noisy, clean)
     variance = F.interpolate(model.variance_at(local_mean(clean + 0 * noisy)), scale_factor=2)
     power = noise.square() + 0.2 * variance * noisy.isfinite() + 1e-14
-    power = power * (0.001 if told[3:] else 0.008)
-    plain = _log_error(error, power.mean((1, 2, 3)))
-    return (
-        2 * plain + _log_error(error * variance.rsqrt(), (power / variance).mean((1, 2, 3)))
-    ) / 3
+    share, area = (0.001, AREA_WEIGHT) if told[3:] else (0.008, 0)
+    plain = _log_error(error, share * power.mean((1, 2, 3)), area)
+    local = _log_error(error * variance.rsqrt(), share * (power / variance).mean((1, 2, 3)), area)
+    return (2 * plain + local) / 3 + sum(0.3 * _surprise(error, s, noisy.isfinite()) for s in sigma)
 
 
 def planes_and_stacks(network: NonBlindNetwork, *batch: Tensor) -> Tensor:
     """The batch holds five tensors for single planes, and then seven for planes of stacks."""
     planes, stacks = (told_log_mse(network, *x, fast=FAST_SHARE) for x in (batch[:5], batch[5:]))
     return planes + STACK_WEIGHT * stacks
+
+
+def uncertainty(network: NonBlindNetwork, *batch: Tensor) -> Tensor:
+    """Trains the uncertainty head alone, on what `planes_and_stacks` takes."""
+    assert network.uncertainty is not None
+    with _only(network, network.uncertainty):
+        return planes_and_stacks(network, *batch)
 
 
 def metering(network: NonBlindNetwork, noisy: Tensor, *truth: Tensor) -> Tensor:

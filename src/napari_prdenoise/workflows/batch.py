@@ -17,8 +17,14 @@ from napari_prdenoise.io.stamps import identity, signature, watch
 from napari_prdenoise.jobs import Job, Progress, drain, part_of
 from napari_prdenoise.models.model import load_model
 from napari_prdenoise.settings import Settings
-from napari_prdenoise.workflows.denoise import SPIKE_COUNT, Destination, describe, plan_image
-from napari_prdenoise.workflows.save import Output, Stream, save
+from napari_prdenoise.workflows.denoise import (
+    MAP_OF,
+    SPIKE_COUNT,
+    Destination,
+    describe,
+    plan_image,
+)
+from napari_prdenoise.workflows.save import Output, Stream, map_path, save
 from napari_prdenoise.workflows.tasks import Task, is_folder
 
 
@@ -71,10 +77,10 @@ def _outputs(images: list[FileImage], task: Task, settings: Settings) -> Job[lis
     return outputs
 
 
-def _is_finished(task: Task, settings: Settings) -> bool:
-    """Whether the output holds this very source, denoised with these settings on any device."""
+def _holds(path: Path, task: Task, settings: Settings) -> bool:
+    """Whether a file was made from this very source, with these settings on any device."""
     try:
-        with open_images(task.output) as images:
+        with open_images(path) as images:
             found = [image.header.provenance for image in images]
     except ValueError:
         return False
@@ -82,7 +88,19 @@ def _is_finished(task: Task, settings: Settings) -> bool:
         wanted = [output.header.provenance for output in drain(_outputs(images, task, settings))]
     # The noise as measured can differ in its last digit between processors.
     ignored = dict.fromkeys(["device", SPIKE_COUNT, *["noise"] * (settings.noise is None)])
+    ignored |= dict.fromkeys([MAP_OF] * (path != task.output))
     return [record | ignored for record in found] == [record | ignored for record in wanted]
+
+
+def _is_finished(task: Task, paths: list[Path], settings: Settings) -> bool:
+    """Whether a task's files are all there. One that is not its own is refused."""
+    for path in paths:
+        if path.exists() and not _holds(path, task, settings):
+            raise ValueError(
+                f"{path} already exists, and was not made from this file with this "
+                "version and these settings. Choose another output, or pass --overwrite."
+            )
+    return all(path.exists() for path in paths)
 
 
 def _denoise_file(
@@ -116,23 +134,22 @@ def denoise_files(
     for task, weight in zip(tasks, weights, strict=True):
         yield NextTask(done, total, task.source.name, summary=summary)
         try:
-            inputs.refuse(task.output)
-            clear_drafts(task.output)
-            if task.output.exists() and identity(task.output) in made:
-                raise ValueError(f"{task.output} is another input's result. Rename one of them.")
+            paths = [task.output, *([map_path(task.output)] if settings.uncertainty else [])]
+            for path in paths:
+                inputs.refuse(path)
+                clear_drafts(path)
+                if path.exists() and identity(path) in made:
+                    raise ValueError(f"{path} is another input's result. Rename one of them.")
             if task.source.is_file() and task.source.resolve() in covered:
                 summary.companions.append(task)
-            elif not overwrite and _is_finished(task, settings):
+            elif not overwrite and _is_finished(task, paths, settings):
                 summary.finished_before.append(task)
                 covered |= _companions(task)
-                made.add(identity(task.output))
-            elif task.output.exists() and not overwrite:
-                raise ValueError(
-                    f"{task.output} already exists, and was not made from this file with this "
-                    "version and these settings. Choose another output, or pass --overwrite."
-                )
+                made.update(map(identity, paths))
             else:
-                job = _denoise_file(task, settings, overwrite, stream)
+                # A result that only lacks its map is made again, as it was.
+                replacing = overwrite or any(path.exists() for path in paths)
+                job = _denoise_file(task, settings, replacing, stream)
                 summary.findings[task], note = yield from part_of(
                     job, done, weight, total, task.source.name
                 )
@@ -140,7 +157,7 @@ def denoise_files(
                     summary.notes[task] = note
                 summary.written.append(task)
                 covered |= _companions(task)
-                made.add(identity(task.output))
+                made.update(map(identity, paths))
                 done, weight = done + weight, 0
         except Exception as error:
             summary.failed[task] = str(error) or type(error).__name__

@@ -46,10 +46,12 @@ def _stream(client: Any, plan: Plan, image: ImageArray, deliver: Deliver) -> Job
         if not running:
             return
         region, future = running.popleft()
-        pixels, count = future.result()
-        done, spikes = done + pixels.size, spikes + count
+        arrays, count = future.result()
+        done, spikes = done + arrays[0].size, spikes + count
         for chunk in regions.split(region, steps):
-            deliver(chunk, pixels[regions.within(chunk, region)], spikes)
+            deliver(
+                chunk, Denoised(tuple(x[regions.within(chunk, region)] for x in arrays), spikes)
+            )
         yield Progress(done, math.prod(image.shape))
 
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 SAME_DTYPE = "same as input"
 # The one entry of a record that is known only once the whole image is denoised.
 SPIKE_COUNT = "spike_pixels"
+# The record of an uncertainty map has this entry too.
+MAP_OF = "uncertainty"
 
 
 class Destination(NamedTuple):

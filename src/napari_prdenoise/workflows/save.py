@@ -2,24 +2,25 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from napari_prdenoise.arrays import ImageArray, Region, regions
 from napari_prdenoise.arrays.blocks import decoded_once
-from napari_prdenoise.io.formats import create_images
+from napari_prdenoise.arrays.dtypes import error_dtype
+from napari_prdenoise.io.formats import create_images, format_of
 from napari_prdenoise.io.metadata import FileImage, Header, Write, file_order, in_file_order
 from napari_prdenoise.jobs import Job, Progress, part_of
-from napari_prdenoise.workflows.denoise import SPIKE_COUNT
+from napari_prdenoise.workflows.denoise import MAP_OF, SPIKE_COUNT
 
 if TYPE_CHECKING:
     from napari_prdenoise.inference.plan import Plan
+    from napari_prdenoise.inference.tiles import Denoised
 
-# Takes a denoised chunk, and the number of spikes that were found in it and in those before it.
-Deliver = Callable[[Region, np.ndarray, int], object]
+# Takes a denoised chunk, whose count of spikes includes those before it.
+Deliver = Callable[[Region, "Denoised"], object]
 # Denoises an image and delivers its chunks: in this process, or on a cluster.
 Stream = Callable[["Plan", ImageArray, Deliver], Job[object]]
 # What a layer's record says of the user's folders and viewer, which no file should give away.
@@ -50,20 +51,36 @@ class Output(NamedTuple):
         return cls(ImageArray(data, header.axes), replace(header, provenance=provenance), plan)
 
 
-def _fill(output: Output, write: Write, stream: Stream | None) -> Job[None]:
+def map_header(header: Header) -> Header:
+    """For a result's uncertainty map: the same calibration, but not ImageJ's view of the values."""
+    native = {key: own for key, own in header.native.items() if key != "imagej"}
+    record = {key: value for key, value in header.provenance.items() if key != SPIKE_COUNT}
+    record[MAP_OF] = "each pixel's expected RMS error"
+    return replace(header, dtype=error_dtype(header.dtype), native=native, provenance=record)
+
+
+def map_path(path: Path) -> Path:
+    """Where a result's uncertainty map goes: beside it, in its format if that can hold floats."""
+    suffix = path.name[len(path.stem) - 4 * path.stem.lower().endswith(".ome") :]
+    stem = path.name.removesuffix(suffix)
+    return path.with_name(f"{stem}_uncertainty{'.tif' if format_of(path).is_picture else suffix}")
+
+
+def _fill(output: Output, writers: Sequence[Write], stream: Stream | None) -> Job[None]:
     image, header, plan = output
     if plan is not None:
         from napari_prdenoise.inference.engine import denoise_chunks
 
-        def deliver(chunk: Region, pixels: np.ndarray, spikes: int) -> None:
-            header.provenance[SPIKE_COUNT] = spikes
-            write(chunk, pixels)
+        def deliver(chunk: Region, denoised: "Denoised") -> None:
+            header.provenance[SPIKE_COUNT] = denoised.spikes
+            for write, pixels in zip(writers, denoised.arrays, strict=True):
+                write(chunk, pixels)
 
         yield from (stream or denoise_chunks)(plan, image, deliver)
         return
     done = 0
     for chunk in regions.chunks(header.shape, header.axes):
-        write(chunk, image.read(chunk))
+        writers[0](chunk, image.read(chunk))
         done += regions.size_of(chunk)
         yield Progress(done, math.prod(header.shape))
 
@@ -78,10 +95,18 @@ def save(
 ) -> Job[None]:
     """Write one file, which appears only once it is complete. No image has to fit in memory.
 
-    `check` is called just before that, and may raise to prevent it.
+    `check` is called just before that, and may raise to prevent it. Any uncertainty maps go to a
+    second file, at `map_path`, which appears after the first.
     """
     sizes = [math.prod(output.header.shape) for output in outputs]
-    with create_images(path, [output.header for output in outputs], overwrite) as writers:
-        for i, (output, write) in enumerate(zip(outputs, writers, strict=True)):
-            yield from part_of(_fill(output, write, stream), sum(sizes[:i]), sizes[i], sum(sizes))
+    files = {path: [output.header for output in outputs]}
+    if outputs[0].plan and outputs[0].plan.uncertainty:
+        files[map_path(path)] = [map_header(output.header) for output in outputs]
+    with ExitStack() as stack:
+        opened = [
+            stack.enter_context(create_images(p, files[p], overwrite)) for p in reversed(files)
+        ]
+        for i, (output, *writers) in enumerate(zip(outputs, *reversed(opened), strict=True)):
+            job = _fill(output, writers, stream)
+            yield from part_of(job, sum(sizes[:i]), sizes[i], sum(sizes))
         check()

@@ -1,3 +1,4 @@
+import math
 from types import SimpleNamespace
 
 import numpy as np
@@ -96,11 +97,11 @@ def test_private_kernels_that_are_missing_or_wrong_are_not_used(monkeypatch, ker
 def limit_memory(monkeypatch, pixels, error):
     predict, refused = treatment.predict_noise, []
 
-    def limited(variant, device, grid, batch, *told):
-        if batch.size > pixels:
+    def limited(variant, device, grid, batch, *told, **options):
+        if math.prod(batch.shape) > pixels:
             refused.append(batch.shape)
             raise error
-        return predict(variant, device, grid, batch, *told)
+        return predict(variant, device, grid, batch, *told, **options)
 
     monkeypatch.setattr(treatment, "predict_noise", limited)
     return refused

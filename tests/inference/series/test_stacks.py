@@ -261,7 +261,7 @@ def test_streaming_reads_each_plane_once(monkeypatch):
     made, result = plan(stack, "TCYX"), np.empty(stack.shape)
     drain(
         denoise_chunks(
-            made, ImageArray(Counting(), "TCYX"), lambda at, x, _: result.__setitem__(at, x)
+            made, ImageArray(Counting(), "TCYX"), lambda at, x: result.__setitem__(at, x.pixels)
         )
     )
     assert (reads == 1).all()
@@ -276,7 +276,7 @@ def test_planes_whose_neighbours_fill_the_memory_are_streamed_in_bands(
     tifffile.imwrite(tmp_path / "in.tif", stack, imagej=True, metadata={"axes": "TYX"})
     monkeypatch.setattr(engine, "NEIGHBOURS_BYTES", stack.nbytes // 2)
     heights, image = [], ImageArray(stack, "TYX")
-    drain(denoise_chunks(plan(stack, "TYX"), image, lambda _, x, __: heights.append(x.shape[1])))
+    drain(denoise_chunks(plan(stack, "TYX"), image, lambda _, x: heights.append(x.pixels.shape[1])))
     assert heights == [512] * 6 + [76] * 3
     assert run("denoise", tmp_path / "in.tif", "-o", tmp_path / f"out.{suffix}")[0] == 0
     [result] = prd.read_images(tmp_path / f"out.{suffix}")

@@ -205,7 +205,7 @@ def test_cancel_then_run_again(viewer, widget, gate, qtbot, press):
 
 
 def test_a_torch_error_is_notified_and_the_button_works_again(viewer, widget, press, monkeypatch):
-    def fail(*_):
+    def fail(*_, **__):
         raise RuntimeError("<b>kernel</b> failed")
 
     viewer.add_image(noisy_blobs())

@@ -52,7 +52,9 @@ def _copy_streams(where: torch.device) -> tuple[torch.cuda.Stream, torch.cuda.St
     return torch.cuda.Stream(where), torch.cuda.Stream(where)
 
 
-def _predict_on_cuda(variant: Variant, device: Device, inputs: list[Tensor], grid: int) -> Tensor:
+def _predict_on_cuda(
+    variant: Variant, device: Device, inputs: list[Tensor], grid: int, **options: bool
+) -> Tensor:
     """Copies go through pinned memory on streams of their own, while other batches compute.
 
     Waiting for each copy also keeps its tensor alive for as long as another stream reads it.
@@ -62,7 +64,7 @@ def _predict_on_cuda(variant: Variant, device: Device, inputs: list[Tensor], gri
         inputs = [x.pin_memory().to(device.where, non_blocking=True) for x in inputs]
     upload.record_event().synchronize()
     with prepared(variant, device, inputs, grid) as (network, there):
-        noise = network(*there)
+        noise = network(*there, **options)
         download.wait_stream(torch.cuda.current_stream(device.where))
         with torch.cuda.stream(download):
             result = noise.to("cpu", non_blocking=True)
@@ -71,15 +73,17 @@ def _predict_on_cuda(variant: Variant, device: Device, inputs: list[Tensor], gri
     return result
 
 
-def predict_noise(variant: Variant, device: Device, grid: int, *inputs: np.ndarray) -> np.ndarray:
+def predict_noise(
+    variant: Variant, device: Device, grid: int, *inputs: np.ndarray, **options: bool
+) -> np.ndarray:
     """The noise in a batch of shape (n, channels, Y, X), where NaN is a missing pixel.
 
     `inputs` holds that batch and then whatever else the network takes, all as float32.
     """
     tensors = [torch.from_numpy(np.ascontiguousarray(x, np.float32)) for x in inputs]
     if device.where.type == "cuda":
-        noise = _predict_on_cuda(variant, device, tensors, grid)
+        noise = _predict_on_cuda(variant, device, tensors, grid, **options)
     else:
         with prepared(variant, device, tensors, grid) as (network, there):
-            noise = network(*there).cpu()
+            noise = network(*there, **options).cpu()
     return noise.numpy()[..., : inputs[0].shape[-2], : inputs[0].shape[-1]]

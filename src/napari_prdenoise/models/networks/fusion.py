@@ -138,16 +138,23 @@ class FusionNetwork(Network):
     def adam_layers(self) -> list[nn.Module]:
         return [self.stem, self.head, self.attention]
 
-    def trunk(self, x: Tensor, extra: Tensor | None = None, fast: int = 0) -> Tensor:
-        """From the first layer's maps to the noise, with one channel for each pixel of a cell."""
+    def features(self, x: Tensor, extra: Tensor | None = None, fast: int = 0) -> Tensor:
+        """From the first layer's maps to those that the last layer reads."""
         x = shallow = self.shallow(x, extra)
         outputs = []
         for block in self.blocks:
             x = block(x, shallow, fast)
             outputs.append(x)
         x, outputs = self.merge(outputs), []  # Frees them.
-        x = self.attention(shallow, x)
-        return self.head(x).to(torch.float32, memory_format=torch.contiguous_format)
+        return self.attention(shallow, x)
+
+    def noise_in(self, features: Tensor) -> Tensor:
+        """The last layer, with one channel for each pixel of a cell."""
+        return self.head(features).to(torch.float32, memory_format=torch.contiguous_format)
+
+    def trunk(self, x: Tensor, extra: Tensor | None = None) -> Tensor:
+        """From the first layer's maps to the noise."""
+        return self.noise_in(self.features(x, extra))
 
     def forward(self, image: Tensor) -> Tensor:
         if not self.sizes.equivariant:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from napari_prdenoise.training.pretrain.synthesis import noise, textures
+from napari_prdenoise.training.pretrain.synthesis import cameras, noise, textures
 from napari_prdenoise.training.pretrain.synthesis.planes import Ingredient
 from napari_prdenoise.training.pretrain.synthesis.scenes import Scenes
 
@@ -74,15 +74,17 @@ COLOUR = (
     Ingredient(2, Scenes.photo, noise.encoded),
     Ingredient(2, Scenes.photo, noise.striped),
     Ingredient(2, Scenes.grainy_photo, noise.none),
-    Ingredient(20, Scenes.clean_photo, noise.camera),
+    Ingredient(10, Scenes.clean_photo, noise.camera),
+    Ingredient(12, Scenes.clean_photo, cameras.developed),
     Ingredient(4, Scenes.clean_photo, noise.correlated),
     Ingredient(4, Scenes.clean_photo, noise.demosaiced),
     Ingredient(2, Scenes.clean_photo, noise.faint),
     Ingredient(2, Scenes.photo, noise.faint),
     Ingredient(2, Scenes.clean_photo, noise.none),
-    Ingredient(28, Scenes.soft_photo, noise.camera, 0.08),
-    Ingredient(28, Scenes.soft_photo, noise.camera),
-    Ingredient(20, Scenes.dim_photo, noise.camera),
+    Ingredient(32, Scenes.soft_photo, noise.camera, 0.07),
+    Ingredient(36, Scenes.soft_photo, cameras.developed),
+    Ingredient(12, Scenes.dim_photo, noise.camera),
+    Ingredient(14, Scenes.dim_photo, cameras.developed),
     Ingredient(8, Scenes.soft_photo, noise.sensor, 0.4),
     Ingredient(6, Scenes.soft_photo, noise.demosaiced, 0.2),
     Ingredient(4, Scenes.soft_photo, noise.correlated, 0.2),
@@ -148,9 +150,13 @@ STACKS = (
 
 # In colour, noise that has been through a camera is by far the commonest, and the hardest to read.
 CAMERAS = (
-    Ingredient(24, Scenes.soft_photo, noise.camera),
-    Ingredient(20, Scenes.dim_photo, noise.camera),
-    Ingredient(10, Scenes.clean_photo, noise.camera),
+    Ingredient(12, Scenes.soft_photo, noise.camera),
+    Ingredient(18, Scenes.soft_photo, cameras.developed),
+    Ingredient(10, Scenes.dim_photo, noise.camera),
+    Ingredient(10, Scenes.dim_photo, cameras.developed),
+    Ingredient(5, Scenes.clean_photo, noise.camera),
+    Ingredient(10, Scenes.clean_photo, cameras.developed),
+    Ingredient(3, textures.textured, cameras.developed),
     Ingredient(4, Scenes.background, noise.camera),
 )
 

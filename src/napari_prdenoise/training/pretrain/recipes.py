@@ -44,10 +44,15 @@ def _fusion(channels: int) -> Recipe:
     outer = BlockSizes(scale=1, width=width, bottleneck=48, growth=32, layers=1)
     middle = BlockSizes(scale=2, width=96, bottleneck=64, growth=48, layers=layers, units=2)
     blocks = outer, middle, replace(outer, units=1)
-    sizes = NonBlindSizes(channels, 2, stem, width, blocks, meter=48 if gray else 64)
+    meter, nearby = (48, 24) if gray else (64, 0)
+    sizes = NonBlindSizes(
+        channels, 2, stem, width, blocks, meter=meter, nearby=nearby, uncertainty=32
+    )
     mixture = mixtures.GRAY if gray else mixtures.COLOUR
-    planes = Feed(plane_pool, mixture + mixtures.TOLD_ONLY, (80, 112), 1.0, flips=2)
-    stacks = Feed(stack_pool, mixtures.STACKS, (64, 96), 0.72 if gray else 0.17, flips=4)
+    planes = Feed(
+        plane_pool, mixture + mixtures.TOLD_ONLY, (80, 112), 0.85 if gray else 1.0, flips=2
+    )
+    stacks = Feed(stack_pool, mixtures.STACKS, (64, 96), 0.87 if gray else 0.17, flips=4)
     images = Feed(
         meter_pool,
         mixtures.for_meter(mixture) + (mixtures.GRAINS if gray else mixtures.CAMERAS),
@@ -56,8 +61,9 @@ def _fusion(channels: int) -> Recipe:
         flips=3,
     )
     stages = (
-        Stage("denoiser", losses.planes_and_stacks, (planes, stacks), 0.8),
+        Stage("denoiser", losses.planes_and_stacks, (planes, stacks), 0.77),
         Stage("meter", losses.metering, (images,), 0.2, rate=1.5),
+        Stage("uncertainty", losses.uncertainty, (planes, stacks), 0.03),
     )
     return Recipe(sizes, stages)
 

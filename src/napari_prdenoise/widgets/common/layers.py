@@ -13,6 +13,8 @@ from napari_prdenoise.widgets.common.helper_layers import image_layers
 
 # In the metadata of our layers: how a result was made, and its source's file and `Header`.
 RECORD_KEY, PATH_KEY, HEADER_KEY = "prdenoise", "prdenoise-path", "prdenoise-header"
+# In an uncertainty map's, the `unique_id` of the result that it belongs to.
+MAP_KEY = "prdenoise-uncertainty-of"
 
 
 def levels(layer: Image) -> list[Sliceable]:
@@ -51,6 +53,12 @@ def source_id(layer: Image) -> str | None:
 def results_of(viewer: napari.Viewer, source: Image) -> list[Image]:
     """The layers that were denoised from `source`."""
     return [layer for layer in image_layers(viewer) if source_id(layer) == str(source.unique_id)]
+
+
+def uncertainty_of(viewer: napari.Viewer, result: Image) -> Image | None:
+    """The layer that holds a result's uncertainty map, if there is one."""
+    maps = (x for x in image_layers(viewer) if x.metadata.get(MAP_KEY) == str(result.unique_id))
+    return next(maps, None)
 
 
 def add_result(viewer: napari.Viewer, result: Image, source: Image) -> None:

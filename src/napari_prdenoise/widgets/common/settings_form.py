@@ -1,6 +1,6 @@
 """The controls of how to denoise, which the Denoise and Batch docks both have."""
 
-from magicgui.widgets import ComboBox, FloatSlider, LineEdit
+from magicgui.widgets import CheckBox, ComboBox, FloatSlider, LineEdit
 from magicgui.widgets.bases import ValueWidget
 
 from napari_prdenoise.models.catalogue import model_names
@@ -38,6 +38,8 @@ class SettingsForm:
         )
         self.spikes = ComboBox(label="Hot pixels", choices=["remove", "keep"])
         self.spikes.tooltip = "Hot and dead pixels and cosmic rays are replaced, unless kept."
+        self.uncertainty = CheckBox(text="Uncertainty map")
+        self.uncertainty.tooltip = "Also give each pixel's expected error, in the image's units."
         self.axes = LineEdit(label="Axes", tooltip="One letter for each axis; S is RGB samples.")
         self.axes.native.setPlaceholderText("auto, or TZCYX…")
         self.device = ComboBox(label="Device", choices=[AUTO, "cpu", "cuda", "mps"])
@@ -46,7 +48,7 @@ class SettingsForm:
             "auto: float, which keeps low counts exact.\n"
             "8-bit colour stays 8-bit in a layer, a PNG or a JPEG."
         )
-        self.main: list[ValueWidget] = [self.model, self.strength]
+        self.main: list[ValueWidget] = [self.model, self.strength, self.uncertainty]
         self.advanced: list[ValueWidget] = [
             self.noise,
             self.spikes,
@@ -71,6 +73,7 @@ class SettingsForm:
             context=context,
             noise=_levels(self.noise.value),
             spikes=self.spikes.value,
+            uncertainty=self.uncertainty.value,
         )
 
     def take_from(self, other: "SettingsForm") -> None:

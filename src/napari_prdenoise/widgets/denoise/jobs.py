@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from napari_prdenoise.arrays import ImageArray, ImagePair, Region, Sliceable
+from napari_prdenoise.arrays import ImageArray, ImagePair, Region, Sliceable, regions
 from napari_prdenoise.arrays.binning import pyramid
 from napari_prdenoise.io.metadata import FileImage, Header, file_order
 from napari_prdenoise.io.ome_zarr.reader import read_levels
@@ -19,18 +19,24 @@ from napari_prdenoise.training.finetune.results import TuningResult
 from napari_prdenoise.widgets.common import Source
 from napari_prdenoise.workflows.denoise import SPIKE_COUNT, Destination, plan_image
 from napari_prdenoise.workflows.finetune import tune_and_keep
-from napari_prdenoise.workflows.save import Output, save
+from napari_prdenoise.workflows.save import Output, map_path, save
 
 if TYPE_CHECKING:
     from napari_prdenoise.inference.plan import Plan
+    from napari_prdenoise.inference.tiles import Denoised
 
 
 class LayerResult(NamedTuple):
-    """A denoised layer's pyramid, or its one level, how it was made, and its calibration."""
+    """A denoised layer's pyramid, or its one level, how it was made, and its calibration.
+
+    `errors` holds the levels of any uncertainty map, and `error_limit` bounds most of its values.
+    """
 
     levels: Sequence[Sliceable]
     record: dict[str, Any]
     header: Header
+    errors: Sequence[Sliceable] = ()
+    error_limit: float = 1.0
 
 
 def plan_layer(source: Source, settings: Settings) -> Job[tuple["Plan", ImageArray]]:
@@ -63,23 +69,38 @@ def describe_device(name: str) -> Job[str]:
     return str(choose_device(name))
 
 
+def _upper_limit(errors: ImageArray) -> float:
+    patches = [errors.read(r) for r in regions.sample(errors.shape, errors.axes, 256, 9)]
+    return float(np.percentile(np.nan_to_num(patches), 99.8)) or 1.0
+
+
 def _denoise_layer(
     source: Source, plan: "Plan", image: ImageArray, store: Path | None
 ) -> Job[LayerResult]:
     from napari_prdenoise.inference.engine import denoise_chunks
 
-    header = source.calibration(plan.axes)
+    pyramids: list[Sequence[Sliceable]]
     if store is None:
-        result = np.empty(image.shape, plan.dtype)
-        spikes = yield from denoise_chunks(plan, image, lambda at, x, _: result.__setitem__(at, x))
-        levels = pyramid(result, plan.axes) if source.multiscale else [result]
-        return LayerResult(levels, plan.record() | {SPIKE_COUNT: spikes}, header)
-    output = Output.of(FileImage(image.data, source.header(plan.axes)), plan, {})
-    yield from save(store, [output])
-    order = np.argsort(file_order(plan.axes)).tolist()
-    return LayerResult(
-        [level.transpose(order) for level in read_levels(store)], output.header.provenance, header
-    )
+        arrays = [np.empty(image.shape, dtype) for dtype in plan.dtypes]
+
+        def keep(chunk: Region, denoised: "Denoised") -> None:
+            for array, pixels in zip(arrays, denoised.arrays, strict=True):
+                array[chunk] = pixels
+
+        spikes = yield from denoise_chunks(plan, image, keep)
+        record = plan.record() | {SPIKE_COUNT: spikes}
+        pyramids = [pyramid(x, plan.axes) if source.multiscale else [x] for x in arrays]
+    else:
+        output = Output.of(FileImage(image.data, source.header(plan.axes)), plan, {})
+        yield from save(store, [output])
+        record, order = output.header.provenance, np.argsort(file_order(plan.axes)).tolist()
+        stores = [store, map_path(store)][: len(plan.dtypes)]
+        pyramids = [[level.transpose(order) for level in read_levels(path)] for path in stores]
+    result = LayerResult(pyramids[0], record, source.calibration(plan.axes))
+    if not plan.uncertainty:
+        return result
+    limit = _upper_limit(ImageArray(pyramids[1][0], plan.axes))
+    return result._replace(errors=pyramids[1], error_limit=limit)
 
 
 def denoise_layers(

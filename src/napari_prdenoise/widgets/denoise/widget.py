@@ -1,6 +1,7 @@
 """The Denoise widget."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, PushButton
@@ -13,13 +14,14 @@ from napari_prdenoise.training.finetune.results import TuningResult
 from napari_prdenoise.widgets.common import Background, Source, controls
 from napari_prdenoise.widgets.common.dock import SettingsDock, announce_model
 from napari_prdenoise.widgets.common.helper_layers import image_layers
-from napari_prdenoise.widgets.common.layers import HEADER_KEY, RECORD_KEY, add_result, derive
+from napari_prdenoise.widgets.common.layers import MAP_KEY, RECORD_KEY
 from napari_prdenoise.widgets.common.settings_form import FORMAT_NAMES
 from napari_prdenoise.widgets.denoise import jobs
 from napari_prdenoise.widgets.denoise.context_picker import ContextPicker
 from napari_prdenoise.widgets.denoise.feature_maps import FeatureMaps
 from napari_prdenoise.widgets.denoise.jobs import LayerResult
 from napari_prdenoise.widgets.denoise.preview import Preview
+from napari_prdenoise.widgets.denoise.result_layers import add_layers
 from napari_prdenoise.widgets.denoise.saving import save_layers
 from napari_prdenoise.workflows.denoise import Destination, choose_dtype, describe
 
@@ -99,7 +101,8 @@ class DenoiseWidget(SettingsDock):
         for source in sources:
             dtype = choose_dtype(source.data.dtype, settings.dtype, Destination(source.rgb))
             store = None
-            if not fits_in_memory(source.data.shape, dtype, MEMORY_SHARE / len(sources)):
+            share = MEMORY_SHARE / len(sources) / (1 + 4 / dtype.itemsize * settings.uncertainty)
+            if not fits_in_memory(source.data.shape, dtype, share):
                 title = "The result is too large for memory. Where should it be written?"
                 store = controls.ask_path(
                     self, title, f"{source.name} denoised", {"OME-Zarr": "ome.zarr"}
@@ -122,7 +125,8 @@ class DenoiseWidget(SettingsDock):
     def save(self) -> None:
         """Ask for a path, and write the selected results there, or else the latest."""
         results = self._results()
-        layers = [x for x in results if x in self._viewer.layers.selection] or results[-1:]
+        latest = [x for x in results if MAP_KEY not in x.metadata][-1:] or results[-1:]
+        layers = [x for x in results if x in self._viewer.layers.selection] or latest
         if path := controls.ask_path(
             self, "Save with axes and calibration", layers[0].name, FORMAT_NAMES
         ):
@@ -193,7 +197,9 @@ class DenoiseWidget(SettingsDock):
     def _update_preview(self) -> None:
         layers = self._chosen() if self.live.value else []
         settings = self._settings() if layers else None
-        self.preview.show(layers[-1] if settings else None, settings or Settings())
+        self.preview.show(
+            layers[-1] if settings else None, replace(settings or Settings(), uncertainty=False)
+        )
 
     def _end_preview(self) -> None:
         self.live.value = False
@@ -206,19 +212,14 @@ class DenoiseWidget(SettingsDock):
 
     def _add_results(self, outcome: list[LayerResult]) -> None:
         layers = {layer.unique_id: layer for layer in self._viewer.layers}
-        for unique_id, (levels, record, header) in zip(self._running, outcome, strict=True):
-            source = layers[unique_id]
-            metadata = source.metadata | {RECORD_KEY: record | {"source_id": str(unique_id)}}
-            metadata[HEADER_KEY] = header
-            by = "" if record["model"] == Settings.model else f" ({record['model']})"
-            result = derive(source, levels, name=f"{source.name} denoised{by}", metadata=metadata)
-            add_result(self._viewer, result, source)
+        for unique_id, result in zip(self._running, outcome, strict=True):
+            add_layers(self._viewer, result, layers[unique_id])
         records = [result.record for result in outcome]
         seconds = sum(record["seconds"] for record in records)
         findings = [f"{r['source']}: " * (len(records) > 1) + describe(r) for r in records]
         self._note(
             "\n".join(
-                [f"Done in {seconds:.2f} s, with the {record['variant']} network.", *findings]
+                [f"Done in {seconds:.2f} s, with the {records[-1]['variant']} network.", *findings]
             )
         )
 

@@ -48,6 +48,27 @@ class Neighbours(NamedTuple):
     counts: Tensor
 
 
+class Averaged(NamedTuple):
+    """What the gate found. Differences from the plane are in units of its noise.
+
+    Attributes
+    ----------
+    shift, flashes
+        What averaging adds to the plane, and the spots that only it has: (n, phase, channel, y, x).
+    left
+        The share of the variance that is left, for fine and for coarse detail: (n, 2, y, x).
+    steps, planes
+        Each block less the plane, (n, block, phase, channel, y, x), and how many usable planes it
+        has, (n, block, 1, y, x).
+    """
+
+    shift: Tensor
+    left: Tensor
+    flashes: Tensor
+    steps: Tensor
+    planes: Tensor
+
+
 def _evidence(steps: Tensor, variance: Tensor) -> list[Tensor]:
     """Each cell's mean and RMS of (n, block, phase, channel, y, x), over what noise would give."""
     unit = variance.rsqrt()[..., None, None, None]
@@ -119,12 +140,8 @@ class Gate(nn.Module):
         sigma: Tensor,
         noise: NoiseModel,
         neighbours: Neighbours,
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """What averaging adds to the `cells`, in units of `sigma`; the variance left; `flashes`.
-
-        The first and the last are (n, phase, channel, y, x), like `cells` and `detail`. The second
-        is a share, for fine and for coarse detail: (n, 2, y, x).
-        """
+    ) -> Averaged:
+        """`cells` and `detail` are (n, phase, channel, y, x), and `sigma` is their noise."""
         steps = to_cells(neighbours.means.flatten(0, 1)).unflatten(0, (-1, BLOCKS))
         steps = steps.sub_(cells[:, None]).div_(sigma[:, None, None])
         usable = (steps.square().mean((2, 3)) < LARGEST)[:, :, None]
@@ -141,4 +158,4 @@ class Gate(nn.Module):
         left = (1 + (weights * openings).sum(1)) / total**2
         fine, coarse = (weights / total[:, None]).chunk(2, 2)
         shift = (box_mean(steps.mean(2)) * (coarse - fine)).sum(1, keepdim=True)
-        return shift + (steps * fine[:, :, None]).sum(1), left, spots
+        return Averaged(shift + (steps * fine[:, :, None]).sum(1), left, spots, steps, planes)

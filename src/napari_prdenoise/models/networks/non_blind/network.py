@@ -17,9 +17,11 @@ from napari_prdenoise.models.networks.cells import (
 from napari_prdenoise.models.networks.fusion import CONSERVING_RADIUS, FusionNetwork, FusionSizes
 from napari_prdenoise.models.networks.layers import Conv, as_input, box_sum, conserve
 from napari_prdenoise.models.networks.non_blind import gate
-from napari_prdenoise.models.networks.non_blind.gate import Gate, Neighbours
+from napari_prdenoise.models.networks.non_blind.gate import Averaged, Gate, Neighbours
 from napari_prdenoise.models.networks.non_blind.meter import NoiseMeter
+from napari_prdenoise.models.networks.non_blind.nearby import NearbyPlanes
 from napari_prdenoise.models.networks.non_blind.noise_model import TINY, TRAITS, NoiseModel
+from napari_prdenoise.models.networks.non_blind.uncertainty import UncertaintyHead
 from napari_prdenoise.models.spec import Footprint, Needs, Neighbourhood, Spec
 
 # A network's errors grow with its input, and would ring around anything bright. So its input is
@@ -37,10 +39,12 @@ HALO = 48
 
 @dataclass(frozen=True)
 class NonBlindSizes(FusionSizes):
-    """The trunk's sizes, and the widths of the noise meter and of the gate for stacks."""
+    """The trunk's sizes, and the widths of the parts around it. Those of width 0 are absent."""
 
     meter: int = 48
     gate: int = 16
+    nearby: int = 0
+    uncertainty: int = 0
 
 
 def limit(removed: Tensor, present: Tensor, noise: NoiseModel) -> Tensor:
@@ -71,14 +75,16 @@ class NonBlindNetwork(FusionNetwork):
         self.report = Conv(8 * channels + 4, sizes.width, 3)
         self.modulation.weight.data *= 0.2
         self.report.weight.data *= 0.1
+        self.nearby = NearbyPlanes(channels, sizes.nearby, sizes.width) if sizes.nearby else None
+        width = sizes.uncertainty
+        self.uncertainty = UncertaintyHead(channels, sizes.width, width) if width else None
 
     @property
     def spec(self) -> Spec:
         alone = Footprint(self._footprint(0).grid, HALO)
         stack = Footprint(math.lcm(alone.grid, 2 * gate.GRID), HALO)
-        return Spec(
-            self.sizes.channels, Needs.NOISE_MODEL, alone, Neighbourhood(gate.OFFSETS, stack)
-        )
+        around = Neighbourhood(gate.OFFSETS, stack)
+        return Spec(self.sizes.channels, Needs.NOISE_MODEL, alone, around, bool(self.uncertainty))
 
     def without_units(self) -> "NonBlindNetwork":
         """A faster copy that lacks the gated units. Training prepares the weights for that."""
@@ -102,7 +108,15 @@ class NonBlindNetwork(FusionNetwork):
             self.gate.fading,
             self.traits,
             self.report,
+            *([self.uncertainty.last] if self.uncertainty else []),
         ]
+
+    def _report(self, averaged: Averaged, bias: Tensor) -> Tensor:
+        """What the trunk is told of the neighbours, added to its `bias`."""
+        added, left = averaged.shift.flatten(1, 2).clamp(-8, 8), averaged.left
+        report = torch.cat([added, left.log() / 2, 1 - left, averaged.flashes.flatten(1, 2)], 1)
+        extra = self.report(as_input(report, self.report), bias)
+        return self.nearby(averaged, extra) if self.nearby else extra
 
     def _trunk_noise(
         self,
@@ -110,10 +124,13 @@ class NonBlindNetwork(FusionNetwork):
         variance: Tensor,
         present: Tensor,
         traits: Tensor,
-        report: Tensor | None,
+        averaged: Averaged | None,
         fast: int,
-    ) -> Tensor:
-        """The noise in cells, given their `detail` and the `variance` (n, channel, y, x) in it."""
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The noise in cells, given their `detail` and the `variance` (n, channel, y, x) in it.
+
+        With it come the trunk's last maps, and what its input was divided by, over the noise.
+        """
         weight = present.mean((1, 2))[:, None]
         total = box_mean(weight).clamp_min(1e-3)
         level = variance.mean(1, keepdim=True)
@@ -128,20 +145,17 @@ class NonBlindNetwork(FusionNetwork):
             self.traits(as_input(traits.flatten(1)[..., None, None], self.traits))
         )
         gain, bias = modulation.split([self.sizes.stem, self.sizes.width], 1)
-        extra = bias if report is None else self.report(as_input(report, self.report), bias)
-        noise = self.trunk(x * (1 + gain), extra, fast).view(present.shape)
-        level = level.sqrt()
-        return (
-            noise
-            * (
-                sigma / level * scale * (1 + (scale / (FADING * level)).clamp_max(1e6) ** 4).rsqrt()
-            )[:, None]
-        )
+        extra = bias if averaged is None else self._report(averaged, bias)
+        maps, contrast = self.features(x * (1 + gain), extra, fast), scale / level.sqrt()
+        fade = (1 + (contrast / FADING).clamp_max(1e6) ** 4).rsqrt()
+        noise = self.noise_in(maps).view(present.shape) * (sigma * contrast * fade)[:, None]
+        return noise, maps, contrast
 
-    def forward(self, image: Tensor, *told: Tensor, fast: int = 0) -> Tensor:
+    def forward(self, image: Tensor, *told: Tensor, fast: int = 0, errors: bool = False) -> Tensor:
         """The noise in `image`. The first `fast` images go around the gated units.
 
-        `told` holds the fields of a `NoiseModel`, and then those of any `Neighbours`.
+        `told` holds the fields of a `NoiseModel`, and then those of any `Neighbours`. With
+        `errors`, as many channels again hold the expected RMS error of each pixel.
         """
         noise, neighbours = NoiseModel(*told[:3]), Neighbours(*told[3:]) if told[3:] else None
         cells = to_cells(image)
@@ -151,19 +165,24 @@ class NonBlindNetwork(FusionNetwork):
         variance = box_mean(noise.variance_at(mean) * weight) / box_mean(weight).clamp_min(1e-3)
         least = noise.variances.amin(2)[..., None, None]
         variance = variance.maximum(least)
-        sigma = variance.sqrt()[:, None]
+        sigma, averaged = variance.sqrt()[:, None], None
 
-        if neighbours is None:
-            removed = self._trunk_noise(detail, variance, present, noise.traits, None, fast) / sigma
-        else:
-            shift, left, spots = self.gate(cells, detail[:, :4], sigma[:, 0], noise, neighbours)
-            detail = differences(torch.stack([phases[0] + shift * sigma * present, present]))[0]
-            added, spots = shift.flatten(1, 2).clamp(-8, 8), spots.flatten(1, 2)
-            report = torch.cat([added, left.log() / 2, 1 - left, spots], 1)
-            rest = variance * left[:, :1]
-            removed = self._trunk_noise(detail, rest, present, noise.traits, report, fast) / sigma
-            removed = removed - shift
+        if neighbours is not None:
+            averaged = self.gate(cells, detail[:, :4], sigma[:, 0], noise, neighbours)
+            mixed = phases[0] + averaged.shift * sigma * present
+            detail = differences(torch.stack([mixed, present]))[0]
+            variance = variance * averaged.left[:, :1]
+        found, maps, contrast = self._trunk_noise(
+            detail, variance, present, noise.traits, averaged, fast
+        )
+        removed = found / sigma if averaged is None else found / sigma - averaged.shift
         removed = limit(removed * present, present, noise) * sigma
         # What a bright spot's noise adds up to goes back to the spot, not to the dark around it.
-        radius = CONSERVING_RADIUS if neighbours is None else STACK_CONSERVING_RADIUS
-        return from_cells(conserve(removed, present * sigma * least.rsqrt()[:, None], radius))
+        radius = CONSERVING_RADIUS if averaged is None else STACK_CONSERVING_RADIUS
+        removed = conserve(removed, present * sigma * least.rsqrt()[:, None], radius)
+        if errors and self.uncertainty:
+            left = torch.ones_like(maps[:, :2]).float() if averaged is None else averaged.left
+            kept, contrast = (detail[:, :4] - found) / sigma, contrast.clamp_min(1)
+            error = self.uncertainty(maps, kept, removed / sigma, contrast, left)
+            removed = torch.cat([removed, error * sigma.detach()], 2)
+        return from_cells(removed)

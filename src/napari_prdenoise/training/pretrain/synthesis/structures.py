@@ -38,10 +38,10 @@ def filaments(like: Tensor, most: int = 4) -> Tensor:
     rows, columns = _coordinates(like)
     y, x = rows - uniform(like, 0, size, most), columns - uniform(like, 0, size, most)
     angle = uniform(like, 0, math.pi, most)
-    angle = torch.where(chance(like, 0.15), (angle * 2 / math.pi).round() * math.pi / 2, angle)
+    angle = torch.where(chance(like, 0.25), (angle * 2 / math.pi).round() * math.pi / 2, angle)
     along, across = x * angle.cos() + y * angle.sin(), y * angle.cos() - x * angle.sin()
     across = across + chance(like, 0.6) * uniform(like, -0.02, 0.02, most) * along**2
-    profile = (-0.5 * (across / log_uniform(like, 0.35, 1.3)) ** 2).clamp_min(-30).exp()
+    profile = (-0.5 * (across / log_uniform(like, 0.3, 1.3)) ** 2).clamp_min(-30).exp()
     ends = (uniform(like, 8, 1.5 * size, most) - along.abs()).clamp(0, 1)
     peak = log_uniform(like, 2, 10) * uniform(like, 0.7, 1.3, most) * chance(like, 0.6, most)
     return (profile * ends * peak).sum(1, keepdim=True) * torch.where(chance(like, 0.15), -1, 1)
@@ -59,7 +59,7 @@ def lattice(like: Tensor) -> Tensor:
 def some(like: Tensor) -> Tensor:
     """A random choice of the structures, in every channel."""
     image = torch.zeros_like(like)
-    for structure, share in ((spots, 0.75), (filaments, 0.25), (lattice, 0.05)):
+    for structure, share in ((spots, 0.75), (filaments, 0.3), (lattice, 0.05)):
         chosen = chance(like, share).flatten()
         image[chosen] += structure(like[chosen])
     return image
