@@ -37,6 +37,8 @@ class Plan:
         group of samples. There are several only if they differ in their range of noise.
     noise, noise_given
         The noise, and whether its level is the user's.
+    pattern
+        The sensor's fixed pattern (sample, Y, X), if the model has one for planes of this size.
     series, context
         The neighbouring planes, if any are used, and a phrase that says which or why none.
     """
@@ -55,6 +57,7 @@ class Plan:
     strength: float
     spikes: str
     uncertainty: bool
+    pattern: np.ndarray | None
 
     @property
     def dtypes(self) -> tuple[np.dtype, ...]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from napari_prdenoise.arrays import ImageArray, Region, invalid, regions
 from napari_prdenoise.arrays.pieces import Pieces
+from napari_prdenoise.inference.noise.fixed_pattern import without_pattern
 from napari_prdenoise.inference.noise.plane_noise import PlaneNoise
 from napari_prdenoise.inference.noise.spikes import find_spikes
 from napari_prdenoise.inference.noise.survey import read_floats
@@ -58,6 +59,10 @@ def denoise_tile(plan: Plan, held: Pieces, tile: Region) -> Denoised:
     read = regions.grow(seen, axes, held.shape, invalid.REACH, 1)
     numbers = plan.noise.numbers_in(tile, axes)
     noise, planes = plan.noise.planes[numbers], read_floats(ImageArray(held, axes), read)
+    if plan.pattern is not None:
+        needed = plan.needed(tile, held.shape)
+        held = Pieces.read(without_pattern(ImageArray(held, axes), plan.pattern), needed)
+        planes = read_floats(ImageArray(held, axes), read)
 
     series, top = plan.series, read[axes.index("Y")].start
     comb = series.comb if series else 0

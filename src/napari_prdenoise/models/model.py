@@ -28,18 +28,27 @@ from napari_prdenoise.models.spec import Spec
 FORMAT_VERSION = 5
 LARGEST_FILE = 200_000_000
 TUNING = "fine-tuning"
+PATTERN = "fixed_pattern"
 
 
 @dataclass(frozen=True, eq=False)
 class Variant:
     """One trained network, and how it was made.
 
-    A network with `sigmas` knows only Gaussian noise in that range, on a scale of 255.
+    A network with `sigmas` knows only Gaussian noise in that range, on a scale of 255. `pattern`
+    (channel, Y, X) is a sensor's fixed pattern, which is taken off images of just that size.
     """
 
     network: Network
     provenance: dict[str, Any]
     sigmas: tuple[float, float] | None = None
+    pattern: torch.Tensor | None = None
+
+    @property
+    def tensors(self) -> dict[str, torch.Tensor]:
+        """All that a file holds of it, by name."""
+        pattern = {} if self.pattern is None else {PATTERN: self.pattern}
+        return self.network.state_dict() | pattern
 
     @property
     def channels(self) -> int:
@@ -67,7 +76,10 @@ class Variant:
     def fingerprint(self) -> str:
         """Tells these weights from any others that bear the same name."""
         digest = hashlib.sha256()
-        for parameter in self.network.parameters():
+        for parameter in (
+            *self.network.parameters(),
+            *([] if self.pattern is None else [self.pattern]),
+        ):
             digest.update(parameter.detach().cpu().numpy().tobytes())
         return digest.hexdigest()[:12]
 
@@ -104,7 +116,7 @@ class Model:
         tensors = {
             f"{index}.{key}": _compact(tensor.cpu().contiguous())
             for index, variant in enumerate(self.variants)
-            for key, tensor in variant.network.state_dict().items()
+            for key, tensor in variant.tensors.items()
         }
         header["crc32"] = checksum(safetensors.torch.save(tensors))
         with atomic_path(Path(path), overwrite=overwrite) as draft:
@@ -124,9 +136,11 @@ def _build(entry: dict[str, Any], file: Any, prefix: str) -> Variant:
     state = {key.removeprefix(prefix): file.get_tensor(key).float().clone() for key in keys}
     if not all(tensor.isfinite().all() for tensor in state.values()):
         raise TypeError("weights are not finite")
+    pattern = state.pop(PATTERN, None)
     network.load_state_dict(state, assign=True)
     sigmas = entry.get("sigmas")
-    return Variant(network, entry["provenance"], sigmas and (float(sigmas[0]), float(sigmas[1])))
+    sigmas = sigmas and (float(sigmas[0]), float(sigmas[1]))
+    return Variant(network, entry["provenance"], sigmas, pattern)
 
 
 def _read(path: Path) -> list[Variant]:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from napari_prdenoise.models.catalogue import DAMAGE, model_files, read_header
 from napari_prdenoise.models.integrity import check_weights
+from napari_prdenoise.models.model import PATTERN
 from napari_prdenoise.models.networks.base import Network
 
 
@@ -47,6 +48,7 @@ def warm_start(network: Network, start: str) -> dict[str, Any]:
     paths, state = model_files(start), network.state_dict()
     try:
         weights, provenance = _nearest(paths, network.sizes.channels)
+        weights.pop(PATTERN, None)
         for key, old in weights.items():
             # A blind network's stem has the same first inputs as one that is told the noise.
             name = key if key in state else key.replace("stem.conv", "stem")
