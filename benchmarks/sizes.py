@@ -104,7 +104,7 @@ def copy_files(folder, _):
         yield Progress(0, 1)
         return plan
 
-    from napari_prdenoise.inference.tiles import Denoised
+    from napari_prdenoise.inference.engine import Denoised
 
     def copy(plan, image, deliver):
         whole = regions.whole(image.shape)

@@ -1,8 +1,6 @@
 """A long job is a generator: it yields its progress and returns its result."""
 
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
@@ -61,18 +59,3 @@ def holding(lock: AbstractContextManager[Any], job: Job[T]) -> Job[T]:
             except StopIteration as end:
                 return end.value
             yield step
-
-
-def map_ahead(function: Callable[[Any], T], items: Sequence[Any], ahead: int) -> Iterator[T]:
-    """Like `map`, but threads work on up to `ahead` items beyond the one that is awaited."""
-    if not ahead:
-        yield from map(function, items)
-        return
-    with ThreadPoolExecutor(1 + ahead) as pool:
-        running: deque[Future[T]] = deque()
-        for item in items:
-            running.append(pool.submit(function, item))
-            if len(running) > ahead:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()

@@ -1,4 +1,4 @@
-"""Axes, regions, dtypes, binning and invalid pixels, for any kind of array. No torch."""
+"""Axes, regions, dtypes and binning, for any kind of array. No torch."""
 
 from napari_prdenoise.arrays.pairs import ImagePair
 from napari_prdenoise.arrays.regions import Region

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from napari_prdenoise.cli import demo, denoise, finetune, measure, train
+from napari_prdenoise.cli import demo, denoise, doctor, finetune, measure, train
 from napari_prdenoise.cli.common import console
 
 app = typer.Typer(
@@ -20,8 +20,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (denoise.denoise, finetune.finetune, measure.measure, train.train, demo.demo):
-    app.command()(command)
+app.command()(denoise.denoise)
+app.command()(finetune.finetune)
+app.command()(measure.measure)
+app.command()(train.train)
+app.command()(doctor.doctor)
+app.command()(demo.demo)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,16 +1,19 @@
 """What the feature-space denoiser sees of an image, before and after it denoises."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 
 from napari_prdenoise.arrays import ImageArray, Region
 from napari_prdenoise.inference.backends.runner import prepared
-from napari_prdenoise.inference.noise.survey import read_floats
+from napari_prdenoise.inference.backends.transfers import start
+from napari_prdenoise.inference.held import Held
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.inference.tiles import hide_invalid
 from napari_prdenoise.inference.treatment import stabiliser_for
+from napari_prdenoise.models.networks.cells import padded
 from napari_prdenoise.models.networks.feature_space import FeatureSpaceNetwork
 
 
@@ -33,10 +36,16 @@ def feature_maps(
         raise ValueError(f"The feature maps are numbered from 1 to {count}.")
     if not noise.unit.any():
         raise ValueError("No noise was found in this image, so nothing is denoised.")
-    x = hide_invalid(read_floats(image, region), noise)[:, group * channels :][:, :channels]
+    x = hide_invalid(Held.read(image, region).floats(region), noise)
+    x = x[:, group * channels :][:, :channels]
     height, width = (-(-size // 2) for size in x.shape[2:])
-    batch = torch.from_numpy(stabiliser_for(variant, noise.grouped(channels)[[group]]).apply(x))
-    with prepared(variant, plan.device, [batch], variant.spec.footprint.grid) as (network, [even]):
-        chosen = [number - 1 for number in numbers]
-        maps = [m[0, chosen, :height, :width].float().cpu() for m in network.feature_maps(even)]
-    return np.stack(maps)
+    batch = stabiliser_for(variant, noise.grouped(channels)[[group]]).apply(x)
+
+    def work() -> list[torch.Tensor]:
+        network: Any = prepared(variant, plan.device)
+        maps = network.feature_maps(
+            padded(batch.to(plan.device.where), variant.spec.footprint.grid)
+        )
+        return [m[0, [number - 1 for number in numbers], :height, :width].float() for m in maps]
+
+    return np.stack(start(plan.device.where, work)())

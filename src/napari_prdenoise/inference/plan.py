@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from napari_prdenoise.arrays import Region, invalid, regions
+from napari_prdenoise.arrays import Region, regions
 from napari_prdenoise.arrays.axes import channel_axis
 from napari_prdenoise.arrays.dtypes import error_dtype
-from napari_prdenoise.inference import treatment
-from napari_prdenoise.inference.backends.devices import Device
+from napari_prdenoise.inference import invalid, treatment
+from napari_prdenoise.inference.backends.base import Device
 from napari_prdenoise.inference.noise.estimate import faint_channels, summarise
 from napari_prdenoise.inference.noise.survey import ImageNoise
 from napari_prdenoise.inference.series.neighbours import Series

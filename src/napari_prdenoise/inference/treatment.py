@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from napari_prdenoise.inference.backends.devices import Device
+from napari_prdenoise.inference.backends.base import Device
 from napari_prdenoise.inference.backends.runner import predict_noise
 from napari_prdenoise.inference.noise import anscombe
 from napari_prdenoise.inference.noise.anscombe import Stabiliser, natural_sigma
@@ -45,20 +47,19 @@ def stabiliser_for(variant: Variant, noise: PlaneNoise) -> Stabiliser:
 def _told(
     variant: Variant,
     device: Device,
-    x: np.ndarray,
+    x: Tensor,
     noise: PlaneNoise,
     around: BlockMeans | None,
     errors: bool = False,
-) -> np.ndarray:
-    grid = footprint(variant, around is not None).grid
-    model = noise.knots, noise.variances, noise.traits
-    return predict_noise(variant, device, grid, x, *model, *(around or ()), errors=errors)
+) -> Tensor:
+    grid, told = footprint(variant, around is not None).grid, noise.model_on(x.device)
+    return predict_noise(variant, device, grid, x, *told, *(around or ()), errors=errors)
 
 
 def _stabilised(
-    variant: Variant, device: Device, x: np.ndarray, noise: PlaneNoise, _: BlockMeans | None
-) -> np.ndarray:
-    stabiliser = stabiliser_for(variant, noise)
+    variant: Variant, device: Device, x: Tensor, noise: PlaneNoise, _: BlockMeans | None
+) -> Tensor:
+    stabiliser = stabiliser_for(variant, noise).to(x.device)
     even = stabiliser.apply(x)
     found = predict_noise(variant, device, variant.spec.footprint.grid, even)
     # Tuning can teach a network to remove noise that the default's meter does not see.
@@ -66,18 +67,18 @@ def _stabilised(
 
 
 def _blind(
-    variant: Variant, device: Device, x: np.ndarray, _: PlaneNoise, around: BlockMeans | None
-) -> np.ndarray:
-    low = np.fmin.reduce(x, axis=(2, 3), keepdims=True)
-    span = np.fmax.reduce(np.fmax.reduce(x, axis=(2, 3), keepdims=True) - low, 1)[:, None]
+    variant: Variant, device: Device, x: Tensor, _: PlaneNoise, around: BlockMeans | None
+) -> Tensor:
+    low = x.nan_to_num(torch.inf).amin((2, 3), keepdim=True)
+    span = (x - low).nan_to_num(0).amax((1, 2, 3), keepdim=True)
     # Scaling by a power of two is exact, so it cannot make one tile differ from the next.
-    scale = np.ldexp(np.float32(1), (RANGE_BITS - np.frexp(np.nan_to_num(span))[1]).clip(-99, 99))
+    scale = (RANGE_BITS - span.frexp().exponent).clamp(-99, 99).float().exp2()
     if around is not None:
-        x = np.concatenate([x, around.means[:, :, 0]], 1)
+        x = torch.cat([x, around.means[:, :, 0]], 1)
     return predict_noise(variant, device, variant.spec.footprint.grid, (x - low) * scale) / scale
 
 
-TREATMENTS: dict[Needs, Callable[..., np.ndarray]] = {
+TREATMENTS: dict[Needs, Callable[..., Tensor]] = {
     Needs.NOISE_MODEL: _told,
     Needs.EVEN_NOISE: _stabilised,
     Needs.NOTHING: _blind,
@@ -87,11 +88,11 @@ TREATMENTS: dict[Needs, Callable[..., np.ndarray]] = {
 def find_noise(
     variant: Variant,
     device: Device,
-    x: np.ndarray,
+    x: Tensor,
     noise: PlaneNoise,
     around: BlockMeans | None,
     errors: bool = False,
-) -> np.ndarray:
+) -> Tensor:
     """What to remove from planes `x` (n, channel, Y, X), given their noise and any neighbours.
 
     All are in the units of `noise`, and NaN is a missing pixel. With `errors`, as many channels

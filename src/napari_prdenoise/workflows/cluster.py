@@ -11,9 +11,8 @@ from typing import Any
 import dask
 
 from napari_prdenoise.arrays import ImageArray, Region, regions
-from napari_prdenoise.inference.engine import denoise_region
+from napari_prdenoise.inference.engine import Denoised, denoise_region
 from napari_prdenoise.inference.plan import Plan
-from napari_prdenoise.inference.tiles import Denoised
 from napari_prdenoise.jobs import Job, Progress, drain
 from napari_prdenoise.workflows.save import Deliver, Stream
 

@@ -16,8 +16,8 @@ from napari_prdenoise.jobs import Job, Progress, part_of
 from napari_prdenoise.workflows.denoise import MAP_OF, SPIKE_COUNT
 
 if TYPE_CHECKING:
+    from napari_prdenoise.inference.engine import Denoised
     from napari_prdenoise.inference.plan import Plan
-    from napari_prdenoise.inference.tiles import Denoised
 
 # Takes a denoised chunk, whose count of spikes includes those before it.
 Deliver = Callable[[Region, "Denoised"], object]

@@ -14,14 +14,18 @@ from napari_prdenoise.models.catalogue import BUNDLED
 
 @pytest.fixture
 def machine(monkeypatch):
-    def pretend(cuda=None, mps=False, built=True, bfloat16=False, name="RTX", usable=True):
+    def pretend(cuda=None, mps=False, built=True, bfloat16=False, name="RTX", error="", card=""):
         monkeypatch.delenv("PRDENOISE_FLOAT32", raising=False)
         monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: built)
         monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda is not None)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: cuda)
         monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: name)
-        monkeypatch.setattr(devices, "_has_kernels", lambda _: usable)
+        monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+        monkeypatch.setattr(devices, "_first_error", lambda _: error)
+        monkeypatch.setattr(devices, "nvidia_card", lambda: card)
+        monkeypatch.setattr(devices, "proven", lambda device: device)
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
         monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
         monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
         has = {"avx512_bf16": bfloat16}
@@ -36,7 +40,8 @@ def machine(monkeypatch):
         ({"cuda": (9, 0), "mps": True}, "cuda", torch.bfloat16),
         ({"cuda": (7, 5)}, "cuda", torch.float16),
         ({"cuda": (7, 5), "name": "GeForce GTX 1650"}, "cuda", torch.float32),
-        ({"cuda": (6, 1), "usable": False}, "cpu", torch.float32),
+        ({"cuda": (6, 1), "error": "no kernel image"}, "cpu", torch.float32),
+        ({"cuda": (9, 0), "error": "out of memory"}, "cpu", torch.float32),
         ({"cuda": (6, 1)}, "cuda", torch.float32),
         ({"mps": True}, "mps", torch.float16),
         ({"bfloat16": True}, "cpu", torch.bfloat16),
@@ -45,7 +50,23 @@ def machine(monkeypatch):
 )
 def test_auto_takes_the_best_device_in_a_precision_that_it_has(machine, hardware, kind, precision):
     machine(**hardware)
-    assert devices.choose_device("auto") == devices.Device(torch.device(kind), precision)
+    device = devices.choose_device("auto")
+    assert device.where == torch.device("cuda:0" if kind == "cuda" else kind)
+    assert device.precision == precision
+
+
+@pytest.mark.parametrize(
+    ("hardware", "advice"),
+    [
+        ({"built": False}, "Install a CUDA build"),
+        ({}, "Update the driver"),
+        ({"cuda": (6, 1), "error": "no kernel image"}, "Install another"),
+    ],
+)
+def test_a_card_that_is_not_used_is_named_with_the_remedy(machine, hardware, advice):
+    machine(card="GTX 1080 (driver 535)", **hardware)
+    with pytest.warns(UserWarning, match=rf"GTX 1080 \(driver 535\) is not used.*{advice}"):
+        assert devices.choose_device().where.type == "cpu"
 
 
 @pytest.mark.parametrize(
@@ -54,7 +75,8 @@ def test_auto_takes_the_best_device_in_a_precision_that_it_has(machine, hardware
         ({"built": False}, "cuda", "This build of torch"),
         ({}, "cuda", "this machine has no usable NVIDIA GPU"),
         ({"cuda": (8, 0)}, "cuda:1", "There is no cuda:1"),
-        ({"cuda": (6, 1), "usable": False}, "cuda", "does not support the RTX"),
+        ({"cuda": (6, 1), "error": "no kernel image"}, "cuda", "does not support the RTX"),
+        ({"cuda": (8, 0), "error": "all devices are busy"}, "cuda", "busy or full"),
         ({}, "mps", "MPS is not available"),
     ],
 )
@@ -109,7 +131,12 @@ def limit_memory(monkeypatch, pixels, error):
 
 @pytest.mark.parametrize("shape", [(300, 310), (30, 48, 48)])
 @pytest.mark.parametrize(
-    "error", [torch.OutOfMemoryError("CUDA"), RuntimeError("MPS backend out of memory")]
+    "error",
+    [
+        torch.OutOfMemoryError("CUDA"),
+        RuntimeError("MPS backend out of memory"),
+        RuntimeError("GET was unable to find an engine"),
+    ],
 )
 @pytest.mark.parametrize("ahead", [0, 2])
 def test_running_out_of_memory_shrinks_the_tiles(monkeypatch, shape, error, ahead):

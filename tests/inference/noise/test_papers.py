@@ -4,6 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import tifffile
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scenery import agreement, blobs, noise, noisy_blobs, noisy_photo, photo, rms
@@ -101,9 +102,11 @@ def test_the_stabiliser_evens_out_the_variance_and_undoes_itself(gain, variance,
     stabiliser = Stabiliser.of(line, np.array([0.1]))
     clean = level + variance**0.5 * np.linspace(-7, 7, 8)[:, None]
     noisy = RNG(0).normal(clean, np.sqrt(variance + gain * (clean - level)), (1, 8, 4000))
-    [even] = stabiliser.apply(noisy[None])
+    [even] = stabiliser.apply(torch.from_numpy(noisy[None]))
     np.testing.assert_allclose(even.std(2), 0.1, rtol=0.07)
-    found = stabiliser.undo(even[None], (even - even.mean(2, keepdims=True))[None], guarded=False)
+    found = stabiliser.undo(
+        even[None], (even - even.mean(2, keepdim=True))[None], guarded=False
+    ).numpy()
     assert rms(noisy - found[0] - clean) < 0.1 * variance**0.5
 
 

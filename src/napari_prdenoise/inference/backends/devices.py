@@ -2,62 +2,67 @@
 
 import os
 import re
-import threading
-from dataclasses import dataclass
+import shutil
+import subprocess
+import warnings
+from contextlib import suppress
 from functools import cache
 
 import torch
 
-from napari_prdenoise.inference.backends.forks import prepare_for_forks
+from napari_prdenoise.inference.backends import runner
+from napari_prdenoise.inference.backends.base import Device
+from napari_prdenoise.inference.backends.proof import proven
 
-# Threads take turns on a device: torch uses every core for one batch, and MPS aborts if shared.
-TURN = threading.RLock()
-prepare_for_forks(TURN)
+INSTALL = "https://pytorch.org/get-started/locally/"
+# cuDNN and cuBLAS have words of their own for a lack of workspace.
+OUT_OF_MEMORY = "out of memory|unable to find an engine|valid cuDNN algorithm|ALLOC_FAILED"
 # These report compute capability 7, but have no tensor cores and give NaN in float16.
 WITHOUT_TENSOR_CORES = r"GTX 16|MX[45]50|\bT([456]\d0|1[02]00|2000)\b"
 
 
-@dataclass(frozen=True)
-class Device:
-    """A torch device, and the precision that networks run in there."""
-
-    where: torch.device
-    precision: torch.dtype
-
-    def __str__(self) -> str:
-        name = self.where.type.upper()
-        if self.where.type == "cuda":
-            name += f" ({torch.cuda.get_device_name(self.where)})"
-        return f"{name}, {str(self.precision).removeprefix('torch.')}"
-
-
 @cache
-def _has_kernels(where: torch.device) -> bool:
-    """torch calls a GPU available even if it is too old or too new for the build."""
+def nvidia_card() -> str:
+    """The first card and its driver as the driver tells them, whatever torch sees, or else ""."""
+    if program := shutil.which("nvidia-smi"):
+        with suppress(OSError, subprocess.SubprocessError, ValueError):
+            query = [program, "--query-gpu=name,driver_version", "--format=csv,noheader"]
+            hidden = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+            answer = subprocess.check_output(query, text=True, timeout=10, creationflags=hidden)
+            name, driver = answer.partition("\n")[0].rsplit(",", 1)
+            return f"{name} (driver {driver.strip()})"
+    return ""
+
+
+def _first_error(where: torch.device) -> str:
+    """torch calls a GPU available even if it is busy, full, or too old or new for the build."""
     try:
-        return bool(torch.ones(1, device=where).add(1).item())
+        torch.ones(1, device=where).add(1).item()
     except RuntimeError as error:
-        return "no kernel image" not in str(error)
+        return str(error).partition("\n")[0]
+    return ""
 
 
-def _check_cuda(where: torch.device) -> None:
+def cuda_problem(index: int | None = None) -> str:
+    """Why a card, or the current one, cannot be used and what to do about it, or else ""."""
     if not torch.backends.cuda.is_built():
-        raise ValueError(
-            "This build of torch has no CUDA support. Install a CUDA build from "
-            "https://pytorch.org/get-started/locally/, or use device 'auto'."
-        )
+        return f"This build of torch has no CUDA support. Install a CUDA build from {INSTALL}."
     if not torch.cuda.is_available():
-        raise ValueError(
-            "torch supports CUDA, but this machine has no usable NVIDIA GPU. "
-            "Check the driver with nvidia-smi, or use device 'auto'."
+        if not nvidia_card():
+            return "torch supports CUDA, but this machine has no usable NVIDIA GPU."
+        return (
+            f"This build of torch is for CUDA {torch.version.cuda}, which the driver does not give "
+            f"it. Update the driver, or install a build for an older CUDA from {INSTALL}."
         )
-    if (where.index or 0) >= (count := torch.cuda.device_count()):
-        raise ValueError(f"There is no {where}: this machine has cuda:0 to cuda:{count - 1}.")
-    if not _has_kernels(where):
-        raise ValueError(
+    if (index or 0) >= (count := torch.cuda.device_count()):
+        return f"There is no cuda:{index}: this machine has cuda:0 to cuda:{count - 1}."
+    error = _first_error(where := torch.device("cuda" if index is None else f"cuda:{index}"))
+    if "no kernel image" in error:
+        return (
             f"This build of torch does not support the {torch.cuda.get_device_name(where)}. "
-            "Install another from https://pytorch.org/get-started/locally/, or use device 'auto'."
+            f"Install another from {INSTALL}."
         )
+    return error and f"The GPU is busy or full ({error}). Close the other programs that use it."
 
 
 def _cpu_has_bfloat16() -> bool:
@@ -82,24 +87,40 @@ def _fastest_precision(where: torch.device) -> torch.dtype:
     return torch.bfloat16 if _cpu_has_bfloat16() else torch.float32
 
 
+def _automatic() -> str:
+    if not (problem := cuda_problem()):
+        return "cuda"
+    # Whoever hides the cards knows why they are not used.
+    if os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1") and nvidia_card():
+        warnings.warn(f"The {nvidia_card()} is not used. {problem}", stacklevel=1)
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def fastest_on(where: torch.device) -> Device:
+    """A device in its fastest precision, unless the user has asked for float32."""
+    if os.environ.get("PRDENOISE_FLOAT32") == "1":
+        return Device(where, torch.float32)
+    precision = _fastest_precision(where)
+    on_cpu = where.type == "cpu" and precision == torch.float32
+    return Device(where, precision, on_cpu and runner.ONEDNN and runner.INT8)
+
+
 def choose_device(name: str = "auto") -> Device:
-    """Resolve 'auto', 'cpu', 'mps', 'cuda' or 'cuda:N'."""
-    name = str(name)
-    if name == "auto":
-        cuda = torch.cuda.is_available() and _has_kernels(torch.device("cuda"))
-        name = "cuda" if cuda else "mps" if torch.backends.mps.is_available() else "cpu"
+    """Resolve 'auto', 'cpu', 'mps', 'cuda' or 'cuda:N'. A GPU that errs gives way to the CPU."""
+    name = _automatic() if name == "auto" else str(name)
     if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", name):
         raise ValueError(f"Unknown device '{name}'. Use 'auto', 'cpu', 'cuda', 'cuda:N' or 'mps'.")
     where = torch.device(name)
     if where.type == "cuda":
-        _check_cuda(where)
+        if problem := cuda_problem(where.index):
+            raise ValueError(f"{problem} Device 'auto' works without it.")
+        # The current device is each thread's own, so it must be named before another takes over.
+        where = torch.device("cuda", torch.cuda.current_device() if name == "cuda" else where.index)
     if where.type == "mps" and not torch.backends.mps.is_available():
         raise ValueError("Apple MPS is not available on this machine. Use device 'auto'.")
-    if os.environ.get("PRDENOISE_FLOAT32") == "1":
-        return Device(where, torch.float32)
-    return Device(where, _fastest_precision(where))
+    return proven(fastest_on(where))
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
-    """CUDA has an exception class for it; MPS only says so."""
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+    """CUDA has an exception class for it, but its libraries and MPS only say so."""
+    return isinstance(error, torch.OutOfMemoryError) or bool(re.search(OUT_OF_MEMORY, str(error)))

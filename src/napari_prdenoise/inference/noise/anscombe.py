@@ -1,10 +1,11 @@
 """Makes any noise look like the even Gaussian noise that the papers' networks know, and back."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.ndimage import uniform_filter
+import torch.nn.functional as F
+from torch import Tensor
 
 from napari_prdenoise.inference.noise.plane_noise import VarianceLine
 from napari_prdenoise.models.networks.layers import conserve
@@ -19,32 +20,30 @@ MOST_POWER = 1.6
 ROUGHEST = 4
 
 
-def _mean(planes: np.ndarray, side: int) -> np.ndarray:
-    return uniform_filter(planes.astype(np.float32), side, mode="nearest", axes=(-2, -1))
+def _mean(planes: Tensor, side: int) -> Tensor:
+    return F.avg_pool2d(F.pad(planes, (side // 2,) * 4, "replicate"), side, 1)
 
 
 def natural_sigma(line: VarianceLine) -> np.ndarray:
     """For each plane, the noise on a scale of 255 if the scene had a photograph's contrast."""
-    ends = Stabiliser.of(line, np.ones(len(line.low))).apply(
-        np.stack([line.low, line.high], 2)[..., None]
-    )
-    return PHOTO_SPAN / np.maximum(np.ptp(ends, axis=2).max((1, 2)), 1e-6)
+    ends = torch.from_numpy(np.stack([line.low, line.high], 2)[..., None])
+    ends = Stabiliser.of(line, np.ones(len(line.low))).apply(ends)
+    return PHOTO_SPAN / np.maximum(np.ptp(ends.numpy(), axis=2).max((1, 2)), 1e-6)
 
 
-@dataclass(frozen=True, eq=False)
-class Stabiliser:
+class Stabiliser(NamedTuple):
     """The generalised Anscombe transform, in a form that holds for a gain of any sign or of zero.
 
-    Each array has the shape (n, channels, 1, 1). With u = (intensity - `level`) / `unit`, the
+    Each field has the shape (n, channels, 1, 1). With u = (intensity - `level`) / `unit`, the
     variance of u is `1 + slope * u`, but at least `floor`. Transformed noise has the deviation
     `sigma`.
     """
 
-    level: np.ndarray
-    unit: np.ndarray
-    slope: np.ndarray
-    floor: np.ndarray
-    sigma: np.ndarray
+    level: Tensor
+    unit: Tensor
+    slope: Tensor
+    floor: Tensor
+    sigma: Tensor
 
     @classmethod
     def of(cls, line: VarianceLine, sigma: np.ndarray) -> "Stabiliser":
@@ -54,37 +53,40 @@ class Stabiliser:
         floor = np.max([3 / 8 * line.gain**2, line.least / 4, variance / 1e4], 0)
         unit = np.sqrt(variance)
         fields = line.level, unit, line.gain / unit, np.minimum(floor / variance, 1), sigma[:, None]
-        return cls(*(np.asarray(field, np.float32)[..., None, None] for field in fields))
+        return cls(*(torch.tensor(field).float()[..., None, None] for field in fields))
 
-    def apply(self, planes: np.ndarray) -> np.ndarray:
+    def to(self, where: torch.device) -> "Stabiliser":
+        """The same on another device."""
+        return Stabiliser(*(field.to(where) for field in self))
+
+    def apply(self, planes: Tensor) -> Tensor:
         """Float32 planes with even noise, from planes of shape (..., channels, Y, X)."""
         u = (planes - self.level) / self.unit
         line = 1 + self.slope * u
-        variance = np.maximum(line, self.floor)
+        variance = line.maximum(self.floor)
         # Below the floor, the square root goes on as a straight line.
-        beyond = (line - variance) / np.where(self.slope == 0, 1, self.slope)
-        even = 2 * (u - beyond) / (1 + np.sqrt(variance)) + beyond / np.sqrt(self.floor)
-        return (self.sigma * even).astype(np.float32)
+        beyond = (line - variance) / self.slope.where(self.slope != 0, 1)
+        even = 2 * (u - beyond) / (1 + variance.sqrt()) + beyond * self.floor.rsqrt()
+        return (self.sigma * even).float()
 
-    def undo(self, even: np.ndarray, noise: np.ndarray, guarded: bool) -> np.ndarray:
+    def undo(self, even: Tensor, noise: Tensor, guarded: bool) -> Tensor:
         """The noise in the image's units, given the noise that was found in `even`.
 
         It sums to zero, so the transform leaves no bias. If `guarded`, it is cut back wherever it
         is too strong to be the noise that was measured, or the scene too rough for the network.
         """
-        present = ~np.isnan(even)
-        even, noise = np.nan_to_num(even) / self.sigma, noise / self.sigma
+        present = (~even.isnan()).float()
+        even, noise = even.nan_to_num() / self.sigma, noise / self.sigma
         power = _mean(noise**2, POWER_SIDE)
         if guarded:
-            fine = np.where(present, even - _mean(even, 3) / _mean(present, 3).clip(0.1), 0)
-            fading = 1 + (_mean(fine**2, POWER_SIDE).clip(0, 1e9) / ROUGHEST**2) ** 3
-            noise = noise * (MOST_POWER / np.maximum(power, MOST_POWER) / fading)
-        slope, least = self.slope.astype(np.float32), np.sqrt(self.floor, dtype=np.float32)
-        before, after = (np.maximum(1 + slope * z / 2, least) for z in (even, even - noise))
+            fine = present * (even - _mean(even, 3) / _mean(present, 3).clamp_min(0.1))
+            fading = 1 + (_mean(fine**2, POWER_SIDE).clamp(0, 1e9) / ROUGHEST**2) ** 3
+            noise = noise * (MOST_POWER / power.clamp_min(MOST_POWER) / fading)
+        least = self.floor.sqrt()
+        before, after = ((1 + self.slope * z / 2).maximum(least) for z in (even, even - noise))
         # The inverse is a square, and the square of a mean is less than the mean of squares.
-        bias = slope / 4 * np.minimum(power, 1) * (after > least)
+        bias = self.slope / 4 * power.clamp_max(1) * (after > least)
         removed, weights = (
-            torch.from_numpy(x * present).double()[:, None]
-            for x in (noise * (before + after) / 2 - bias, after**2)
+            (x * present).double()[:, None] for x in (noise * (before + after) / 2 - bias, after**2)
         )
-        return conserve(removed, weights, CONSERVING_RADIUS)[:, 0].numpy() * self.unit
+        return conserve(removed, weights, CONSERVING_RADIUS)[:, 0].float() * self.unit

@@ -32,7 +32,7 @@ class _Corrected:
 
 
 def without_pattern(image: ImageArray, pattern: np.ndarray | None) -> ImageArray:
-    """A view of the image less any pattern, for measuring what noise is left."""
+    """A view of the image less any pattern, for measuring the noise that is left."""
     if pattern is None:
         return image
     dtype = np.dtype(exact_float(image.dtype))

@@ -5,8 +5,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from napari_prdenoise.arrays.invalid import find_ground, find_invalid, find_missing
-from napari_prdenoise.inference.backends.devices import TURN
+from napari_prdenoise.inference.backends.base import TURN
+from napari_prdenoise.inference.backends.transfers import upload
+from napari_prdenoise.inference.invalid import find_invalid, find_missing
+from napari_prdenoise.inference.noise.ground import find_ground
 from napari_prdenoise.inference.noise.plane_noise import SHARES, PlaneNoise
 from napari_prdenoise.models.model import Variant, load_model
 from napari_prdenoise.models.networks.cells import padded
@@ -45,9 +47,9 @@ def _centre_and_span(plane: np.ndarray) -> tuple[float, float]:
     return centre, high - low or np.ptp(values)
 
 
-def on_grid(planes: np.ndarray) -> Tensor:
+def on_grid(planes: np.ndarray | Tensor) -> Tensor:
     """Float32 planes, padded with missing pixels to the size that a noise model is fitted on."""
-    return padded(torch.from_numpy(planes), meter.GRID)
+    return padded(torch.as_tensor(planes), meter.GRID)
 
 
 def to_own_units(planes: np.ndarray, hide_flat: bool = True) -> tuple[PlaneNoise, np.ndarray]:
@@ -56,10 +58,10 @@ def to_own_units(planes: np.ndarray, hide_flat: bool = True) -> tuple[PlaneNoise
     The `PlaneNoise` has no model yet.
     """
     each = planes.reshape(-1, *planes.shape[2:])
-    each = np.where(find_missing(each), np.nan, each)
+    each = np.where(find_missing(upload(each)).numpy(), np.nan, each)
     grounds, areas = np.array([find_ground(plane) for plane in each]).T
     if hide_flat:
-        each[find_invalid(each, grounds, areas)] = np.nan
+        each[find_invalid(upload(each), grounds, areas).numpy()] = np.nan
     centres, spans = np.array([_centre_and_span(plane) for plane in each], float).T
     centres, spans, grounds, areas = (
         x.reshape(planes.shape[:2]) for x in (centres, spans, grounds, areas)

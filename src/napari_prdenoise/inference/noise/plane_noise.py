@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from napari_prdenoise.inference.backends.transfers import upload
 from napari_prdenoise.models.networks.non_blind.noise_model import QUANTILES, NoiseModel
 
+Planes = TypeVar("Planes", np.ndarray, Tensor)
 # Squares of values up to this many units stay well within float32.
 LARGEST = 1e6
 _EDGES = np.array([0, *(np.add(QUANTILES[:-1], QUANTILES[1:]) / 2), 1])
@@ -56,7 +59,7 @@ class PlaneNoise:
         Networks see (pixel - centre) / unit, which spans about 1. Samples that are denoised
         together share their unit. It is zero for a plane in which nothing varies.
     ground, area
-        What `invalid.find_ground` gave.
+        What `find_ground` gave.
     knots, variances, traits
         The fields of a `NoiseModel`, in those units.
     """
@@ -88,7 +91,16 @@ class PlaneNoise:
     @property
     def model(self) -> NoiseModel:
         """As tensors."""
-        return NoiseModel(*map(torch.from_numpy, (self.knots, self.variances, self.traits)))
+        return self.model_on(torch.device("cpu"))
+
+    def model_on(self, where: torch.device) -> NoiseModel:
+        """As tensors on a device."""
+        fields = self.knots, self.variances, self.traits
+        return NoiseModel(*(torch.from_numpy(x).to(where, torch.float32) for x in fields))
+
+    def sparse_on(self, where: torch.device) -> Tensor:
+        """For each sample of each plane in turn, whether it is counts on an even ground."""
+        return torch.from_numpy(self.area.ravel() > 0).to(where)
 
     @property
     def sigma(self) -> np.ndarray:
@@ -100,10 +112,14 @@ class PlaneNoise:
         """The straight line that comes closest to each curve."""
         return fit_line(self.knots.astype(float), self.variances.astype(float), SHARES)
 
-    @np.errstate(over="ignore", invalid="ignore")
-    def to_units(self, planes: np.ndarray) -> np.ndarray:
+    def units_like(self, planes: Tensor) -> tuple[Tensor, Tensor]:
+        """`centre` and `unit`, ready to be combined with float planes (plane, sample, Y, X)."""
+        both = torch.from_numpy(np.stack([self.centre, self.unit])).to(planes)[..., None, None]
+        return both[0], both[1]
+
+    def to_units(self, planes: Planes) -> Planes:
         """From float planes (plane, sample, Y, X) to float32 ones in the networks' units."""
-        centre, unit = (x.astype(planes.dtype)[..., None, None] for x in (self.centre, self.unit))
-        x = planes - centre
-        x /= np.where(unit > 0, unit, np.inf)
-        return x.clip(-LARGEST, LARGEST, out=x).astype(np.float32, copy=False)
+        x = planes if isinstance(planes, Tensor) else upload(planes)
+        centre, unit = self.units_like(x)
+        x = (x - centre).div_(unit.where(unit > 0, torch.inf)).clamp_(-LARGEST, LARGEST).float()
+        return x if isinstance(planes, Tensor) else x.numpy()

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from napari_prdenoise.arrays import ImageArray, Region, regions
-from napari_prdenoise.arrays.pieces import Pieces
+from napari_prdenoise.inference.held import Held
 from napari_prdenoise.inference.noise.metering import on_grid
 from napari_prdenoise.inference.noise.plane_noise import SHARES, PlaneNoise
-from napari_prdenoise.inference.noise.survey import ImageNoise, read_floats
+from napari_prdenoise.inference.noise.survey import ImageNoise
 from napari_prdenoise.inference.series.neighbours import Series, block_means, comb_rows
 from napari_prdenoise.inference.series.runs import middle_patch
 from napari_prdenoise.inference.tiles import hide_invalid
@@ -40,11 +40,9 @@ def _from_differences(
     offsets = tuple(range(side * n, side * n + 1) for n in (1, 2, 3))
     near = replace(series, neighbourhood=replace(series.neighbourhood, blocks=offsets))
     wide = regions.grow(place, image.axes, image.shape, series.margin, 1)
-    held = Pieces.read(image, regions.along(wide, axis, near.needed(place[axis], length)))
-    own = comb_rows(
-        hide_invalid(read_floats(ImageArray(held, image.axes), place), noise), 0, -series.comb
-    )
-    others = block_means(held, image.axes, place, near, noise).grouped(channels).means
+    held = Held.read(image, regions.along(wide, axis, near.needed(place[axis], length)))
+    own = comb_rows(hide_invalid(held.floats(place), noise), 0, -series.comb)
+    others = block_means(held, place, near, noise).grouped(channels).means
     x, (first, second, third) = (
         on_grid(own.reshape(-1, channels, *own.shape[2:])),
         on_grid(others).unbind(1),

@@ -1,16 +1,17 @@
 """Gathers the means of the planes that go with each plane of a stack."""
 
-import itertools
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cache
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from napari_prdenoise.arrays import Region, regions
-from napari_prdenoise.arrays.axes import colour_planes
-from napari_prdenoise.arrays.pieces import Pieces
+from napari_prdenoise.inference.held import Held, indices_of
 from napari_prdenoise.inference.noise.plane_noise import PlaneNoise
-from napari_prdenoise.inference.noise.survey import exact_float
 from napari_prdenoise.models.spec import Neighbourhood
 
 # A plane that has moved further than this many pixels from another is left out of its neighbours.
@@ -20,15 +21,15 @@ FURTHEST = 64
 class BlockMeans(NamedTuple):
     """`means` is (plane, block, sample, Y, X), NaN where missing. `counts` is (plane, block)."""
 
-    means: np.ndarray
-    counts: np.ndarray
+    means: Tensor
+    counts: Tensor
 
     def grouped(self, samples: int) -> "BlockMeans":
         """The same, as planes of this many samples."""
         groups = self.means.shape[2] // samples
         means = self.means.reshape(*self.counts.shape, groups, samples, *self.means.shape[3:])
         means = means.swapaxes(1, 2).reshape(-1, means.shape[1], *means.shape[3:])
-        return BlockMeans(means, self.counts.repeat(groups, 0))
+        return BlockMeans(means, self.counts.repeat_interleave(groups, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,74 +77,68 @@ class Series:
         return [[i for i in block if 0 <= i < length] for block in blocks]
 
 
-def comb_rows(planes: np.ndarray, top: int, shift: int, fill: float = np.nan) -> np.ndarray:
-    """Float planes whose first row is the image's row `top`, with the odd rows moved right."""
+def comb_rows(planes: Tensor, top: int, shift: int, fill: float = np.nan) -> Tensor:
+    """Planes whose first row is the image's row `top`, with the odd rows moved right."""
     if not shift:
         return planes
-    moved = planes.copy()
+    moved = planes.clone()
     odd = moved[..., 1 - top % 2 :: 2, :]
-    odd[:] = np.roll(odd, shift, -1)
+    odd[:] = odd.roll(shift, -1)
     odd[..., slice(shift) if shift > 0 else slice(shift, None)] = fill
     return moved
 
 
-def _mean(planes: list[np.ndarray], corners: np.ndarray, mean: np.ndarray) -> None:
+def _mean(planes: list[Tensor], corners: np.ndarray, mean: Tensor) -> None:
     """Fill `mean` from the planes' windows at `corners`, or with NaN where under half reach."""
     size, whole = np.array(mean.shape[-2:]), np.array(planes[0].shape[-2:])
     starts, stops = (-corners).clip(0, size), (whole - corners).clip(0, size)
-    mean[:] = 0
+    complete = not starts.any() and (stops == size).all()
+    mean.zero_()
     for plane, (y, x), (top, left), (bottom, right) in zip(
         planes, corners.tolist(), starts.tolist(), stops.tolist(), strict=True
     ):
         if top < bottom and left < right:
-            mean[:, top:bottom, left:right] += plane[:, y + top : y + bottom, x + left : x + right]
-    if not starts.any() and (stops == size).all():
+            part = mean if complete else mean[:, top:bottom, left:right]
+            part.add_(plane[:, y + top : y + bottom, x + left : x + right].to(mean))
+    if complete:
         mean /= len(planes)
         return
+    indices = (np.arange(length) for length in size)
     rows, columns = (
-        np.asarray(
-            (np.arange(size[i]) >= starts[:, i, None]) & (np.arange(size[i]) < stops[:, i, None]),
-            np.float32,
-        )
-        for i in range(2)
+        torch.from_numpy((index >= starts[:, i, None]) & (index < stops[:, i, None])).to(mean)
+        for i, index in enumerate(indices)
     )
     counts = rows.T @ columns
-    mean /= np.where(2 * counts >= len(planes), counts, np.nan)
+    mean /= counts.masked_fill_(2 * counts < len(planes), torch.nan)
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def block_means(
-    held: Pieces, axes: str, region: Region, series: Series, noise: PlaneNoise
-) -> BlockMeans:
+def block_means(held: Held, region: Region, series: Series, noise: PlaneNoise) -> BlockMeans:
     """The neighbours of each plane of a region, shifted onto it and in the units of its `noise`."""
-    axis, yx, dtype = series.axis, [axes.index(letter) for letter in "YX"], exact_float(held.dtype)
-    wide = regions.grow(region, axes, held.shape, series.margin, 1)
-    span = series.needed(region[axis], held.shape[axis])
-    place = sum(letter not in "YXS" for letter in axes[:axis])
-    runs = (colour_planes(run, axes) for run in held.runs(regions.along(wide, axis, span), axis))
-    if series.comb:
-        runs = (comb_rows(run.astype(dtype), wide[yx[0]].start, -series.comb) for run in runs)
-    stack = [planes for run in runs for planes in np.moveaxis(run, place, 0)]
-    corner = np.array([region[i].start - wide[i].start for i in yx])
+    axes, axis = held.axes, series.axis
+    wide, yx = regions.grow(region, axes, held.shape, series.margin, 1), [*map(axes.index, "YX")]
+    corner, top = np.array([region[i].start - wide[i].start for i in yx]), wide[yx[0]].start
+    place, length = sum(letter not in "YXS" for letter in axes[:axis]), held.shape[axis]
+    grid = [n for n, letter in zip(held.shape, axes, strict=True) if letter not in "YXS"]
 
-    leading = [i for i, letter in enumerate(axes) if letter not in "YXS"]
-    shape = noise.unit.shape[1], *(regions.shape_of(region)[i] for i in yx)
+    @cache
+    def plane(index: tuple[int, ...]) -> Tensor:
+        stored = held.plane(index, wide)
+        return comb_rows(stored.to(held.dtype), top, -series.comb) if series.comb else stored
+
     counts = np.zeros((len(noise.unit), len(series.neighbourhood.blocks)), np.float32)
-    means, mean = np.empty((*counts.shape, *shape), np.float32), np.empty(shape, dtype)
-    indices = itertools.product(*(range(region[i].start, region[i].stop) for i in leading))
-    for n, index in enumerate(indices):
-        others = tuple(
-            i - region[a].start for i, a in zip(index, leading, strict=True) if a != axis
-        )
-        shifts = np.zeros((span.stop - span.start, 2), int)
-        if series.track is not None:
-            track = series.track.reshape(*(held.shape[i] for i in leading), 2)
-            track = np.moveaxis(track, place, -2)[index[:place] + index[place + 1 :]]
-            shifts = np.rint(track[span] - track[index[place]]).astype(int)
-        near = (np.abs(shifts).max(1) <= FURTHEST).tolist()
-        for b, members in enumerate(series.members(index[place], held.shape[axis])):
-            if used := [i - span.start for i in members if near[i - span.start]]:
-                _mean([stack[i][others] for i in used], corner + shifts[used], mean)
-            means[n, b] = noise[n].to_units(mean) if used else np.nan
+    shape = *counts.shape, noise.unit.shape[1], *(regions.shape_of(region)[i] for i in yx)
+    means = torch.empty(shape, dtype=held.dtype, device=held.where)
+    for n, index in enumerate(indices_of(region, axes)):
+        before, own, after = index[:place], index[place], index[place + 1 :]
+        line: Any = *before, slice(None), *after
+        track = None if series.track is None else series.track.reshape(*grid, 2)[line]
+        for b, members in enumerate(series.members(own, length)):
+            shifts = np.zeros((len(members), 2)) if track is None else track[members] - track[own]
+            near = np.abs(np.rint(shifts)).max(1) <= FURTHEST
+            if used := [plane((*before, i, *after)) for i in compress(members, near)]:
+                _mean(used, corner + np.rint(shifts[near]).astype(int), means[n, b])
+            else:
+                means[n, b] = torch.nan
             counts[n, b] = len(used)
-    return BlockMeans(means, counts)
+    means = noise.to_units(means.transpose(0, 1)).transpose(0, 1)
+    return BlockMeans(means, torch.from_numpy(counts).to(held.where))

@@ -6,6 +6,7 @@ import numpy as np
 
 from napari_prdenoise.arrays import ImageArray, Region, regions
 from napari_prdenoise.arrays.binning import bin_sums
+from napari_prdenoise.inference.backends.transfers import upload
 from napari_prdenoise.inference.noise.plane_noise import SHARES
 from napari_prdenoise.inference.noise.survey import PIXELS_READ, ImageNoise, read_floats
 from napari_prdenoise.inference.series.motion import Spectra
@@ -84,9 +85,8 @@ def read_run(image: ImageArray, run: Region, noise: ImageNoise, comb: int = 0) -
     """The brightness of a run's planes, all in the units of one of them."""
     each = noise.planes[noise.numbers_in(run, image.axes)]
     units = each[[np.argsort(each.unit[:, 0])[2 * len(each.unit) // 3]]]
-    planes = comb_rows(
-        units.to_units(read_floats(image, run)).clip(-BRIGHTEST, BRIGHTEST).mean(1), 0, -comb
-    )
+    brightness = units.to_units(upload(read_floats(image, run))).clamp_(-BRIGHTEST, BRIGHTEST)
+    planes = comb_rows(brightness.mean(1), 0, -comb).numpy()
     spectra = Spectra(planes.shape[1:])
     # Correlated noise has more power in the band, which lies at the two coarser scales.
     variances = each.variances @ SHARES * np.exp(2 * each.traits[..., 3:9]).mean(2)

@@ -43,15 +43,21 @@ class Conv(nn.Module):
         self.bias = nn.Parameter(torch.zeros(outputs)) if bias else None
 
     def forward(self, x: Maps, skip: Tensor | None = None) -> Tensor:
-        x = F.conv2d(joined(x), self.weight, self.bias, stride=self.stride, padding=self.padding)
+        x = joined(x).contiguous() if self.weight.is_mps else joined(x)
+        x = F.conv2d(x, self.weight, self.bias, stride=self.stride, padding=self.padding)
         if self.relu:
             return x.relu_()
         return x if skip is None else x.add_(skip)
 
 
+def layout_on(where: torch.device) -> torch.memory_format:
+    """Channels last is fastest, but MPS trains slowly in it and can misread such weights."""
+    return torch.contiguous_format if where.type == "mps" else torch.channels_last
+
+
 def as_input(x: Tensor, layer: nn.Module) -> Tensor:
     """Float32 maps, in the precision and the memory layout that a convolution runs in."""
-    return x.to(next(layer.parameters()).dtype, memory_format=torch.channels_last)
+    return x.to(next(layer.parameters()).dtype, memory_format=layout_on(x.device))
 
 
 class BatchNorm(nn.BatchNorm2d):
@@ -79,8 +85,10 @@ class PixelNorm(nn.Module):
     """Divides by each pixel's own magnitude, which makes what follows blind to the scale."""
 
     def forward(self, x: Tensor) -> Tensor:
-        # As a convolution, the mean and its broadcast take half the time.
         width, floor = x.shape[1], max(torch.finfo(x.dtype).tiny, 1e-12)
+        if not (x.is_cpu and x.dtype == torch.bfloat16):
+            return x / x.abs().mean(1, keepdim=True).add_(floor)
+        # There, as a convolution, the mean and its broadcast take half the time.
         mean = x.new_full((width, width, 1, 1), 1 / width)
         return x / F.conv2d(x.abs(), mean, x.new_full((width,), floor))
 

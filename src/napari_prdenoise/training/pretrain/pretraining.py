@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 
-from napari_prdenoise.inference.backends.devices import Device, choose_device
+from napari_prdenoise.inference.backends.base import Device
+from napari_prdenoise.inference.backends.devices import choose_device
 from napari_prdenoise.io.atomic import atomic_path, refuse_existing
 from napari_prdenoise.jobs import Job, Progress, part_of
 from napari_prdenoise.models.model import Model, Variant
@@ -112,7 +113,7 @@ class _Run:
             "recipe": self.name,
             "data": dict(self.scenes.sources),
             "training_seconds": total("seconds"),
-            "device": str(self.device),
+            "device": str(replace(self.device, int8=False)),
             "threads": torch.get_num_threads(),
             "steps": total("steps"),
             "megapixels": total("megapixels"),

@@ -22,8 +22,8 @@ from napari_prdenoise.workflows.finetune import tune_and_keep
 from napari_prdenoise.workflows.save import Output, map_path, save
 
 if TYPE_CHECKING:
+    from napari_prdenoise.inference.engine import Denoised
     from napari_prdenoise.inference.plan import Plan
-    from napari_prdenoise.inference.tiles import Denoised
 
 
 class LayerResult(NamedTuple):
