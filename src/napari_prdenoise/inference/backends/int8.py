@@ -20,7 +20,7 @@ from napari_prdenoise.models.networks.non_blind.network import NonBlindNetwork
 LARGEST_WEIGHT = 63
 # The maps are in units of the noise. Where any is over this, the steps would be too coarse for the
 # faint parts of the plane, which then goes through floating point.
-HIGHEST = 40
+HIGHEST = 64
 # Adding this to a float32 rounds it to a whole number, and leaves that in its lowest bits.
 ROUNDING = 1.5 * 2**23
 GEOMETRY = [1, 1], [1, 1], [1, 1], 1

@@ -26,6 +26,8 @@ from napari_prdenoise.models.networks.non_blind.noise_model import (
 UNRECOGNISED = 1.4
 # The meter is not shown pixels this many units from the rest, which would drown its statistics.
 WILDEST = 3000
+# A developed photograph has about this many times the noise that the meter reads.
+DEVELOPED = 1.25
 
 
 def meter_for(variant: Variant) -> meter.NoiseMeter:
@@ -84,6 +86,17 @@ def _replicated(x: np.ndarray, noise: PlaneNoise) -> np.ndarray:
     return found
 
 
+def _with_hidden_noise(model: NoiseModel) -> NoiseModel:
+    """A camera smooths the flat parts of a picture most, and those are what the meter reads.
+
+    Its mark is that colour noise has next to no fine grain: under exp(-1) of what white noise has.
+    """
+    if model.traits.shape[1] != 3:
+        return model
+    smoothed = (-2 * model.traits[:, 1:, :3].mean((1, 2), keepdim=True) - 1.2).clamp(0, 1)
+    return model._replace(variances=model.variances * DEVELOPED ** (2 * smoothed))
+
+
 @torch.inference_mode()
 def measure_planes(
     planes: np.ndarray, network: meter.NoiseMeter, sigma: np.ndarray | None = None
@@ -97,7 +110,9 @@ def measure_planes(
     with TURN:  # This also brings the meter under the guard on forks.
         model = network(image)
     variances = model.variances.nan_to_num(0) * torch.from_numpy(~_replicated(x, noise))[..., None]
-    model = NoiseModel(model.knots, variances + TINY, model.traits.nan_to_num(0))
+    model = _with_hidden_noise(
+        NoiseModel(model.knots, variances + TINY, model.traits.nan_to_num(0))
+    )
     if sigma is not None:
         wanted = np.square(sigma / np.where(noise.unit > 0, noise.unit, np.inf)).clip(TINY, 1e12)
         model = _overridden(model, image, torch.from_numpy(wanted).float()[..., None])

@@ -150,12 +150,12 @@ STACKS = (
 
 # In colour, noise that has been through a camera is by far the commonest, and the hardest to read.
 CAMERAS = (
-    Ingredient(12, Scenes.soft_photo, noise.camera),
-    Ingredient(18, Scenes.soft_photo, cameras.developed),
-    Ingredient(10, Scenes.dim_photo, noise.camera),
-    Ingredient(10, Scenes.dim_photo, cameras.developed),
-    Ingredient(5, Scenes.clean_photo, noise.camera),
-    Ingredient(10, Scenes.clean_photo, cameras.developed),
+    Ingredient(24, Scenes.soft_photo, noise.camera),
+    Ingredient(10, Scenes.soft_photo, cameras.developed),
+    Ingredient(20, Scenes.dim_photo, noise.camera),
+    Ingredient(6, Scenes.dim_photo, cameras.developed),
+    Ingredient(10, Scenes.clean_photo, noise.camera),
+    Ingredient(6, Scenes.clean_photo, cameras.developed),
     Ingredient(3, textures.textured, cameras.developed),
     Ingredient(4, Scenes.background, noise.camera),
 )

@@ -44,9 +44,8 @@ def _fusion(channels: int) -> Recipe:
     outer = BlockSizes(scale=1, width=width, bottleneck=48, growth=32, layers=1)
     middle = BlockSizes(scale=2, width=96, bottleneck=64, growth=48, layers=layers, units=2)
     blocks = outer, middle, replace(outer, units=1)
-    meter, nearby = (48, 24) if gray else (64, 0)
     sizes = NonBlindSizes(
-        channels, 2, stem, width, blocks, meter=meter, nearby=nearby, uncertainty=32
+        channels, 2, stem, width, blocks, meter=48 if gray else 64, uncertainty=32
     )
     mixture = mixtures.GRAY if gray else mixtures.COLOUR
     planes = Feed(

@@ -57,23 +57,40 @@ class Averaged(NamedTuple):
         What averaging adds to the plane, and the spots that only it has: (n, phase, channel, y, x).
     left
         The share of the variance that is left, for fine and for coarse detail: (n, 2, y, x).
-    steps, planes
-        Each block less the plane, (n, block, phase, channel, y, x), and how many usable planes it
-        has, (n, block, 1, y, x).
     """
 
     shift: Tensor
     left: Tensor
     flashes: Tensor
-    steps: Tensor
-    planes: Tensor
 
 
-def _evidence(steps: Tensor, variance: Tensor) -> list[Tensor]:
-    """Each cell's mean and RMS of (n, block, phase, channel, y, x), over what noise would give."""
+def _mean_square(steps: Tensor) -> Tensor:
+    """Of each cell, from (n, block, phase, channel, y, x) to (n, block, 1, y, x)."""
+    first, *others = steps.flatten(2, 3).split(1, 2)
+    total = first.square()
+    for other in others:
+        total.addcmul_(other, other)
+    return total.div_(1 + len(others))
+
+
+def _evidence(mean: Tensor, square: Tensor, variance: Tensor) -> list[Tensor]:
+    """Each cell's mean and RMS, over what noise of this `variance` (n, block) would give."""
     unit = variance.rsqrt()[..., None, None, None]
-    size = steps.square().mean((2, 3))[:, :, None].sqrt_()
-    return [(steps.mean(2) * unit).clamp_(-6, 6), (size * unit).clamp_max_(6) - 1]
+    return [(mean * unit).clamp_(-6, 6), square.sqrt().mul_(unit).clamp_max_(6).sub_(1)]
+
+
+def _onward(steps: Tensor) -> Tensor:
+    """Each block less the one before it on its side."""
+    sides = steps.unflatten(1, (2, -1))
+    onward = torch.empty_like(sides)
+    onward[:, :, 0] = sides[:, :, 0]
+    torch.sub(sides[:, :, 1:], sides[:, :, :-1], out=onward[:, :, 1:])
+    return onward.flatten(1, 2)
+
+
+def _unshuffled(parts: list[Tensor], layer: nn.Module) -> Tensor:
+    """Maps (n, k, y, x) as a layer's input (n, 4 k, y / 2, x / 2), in pixel_unshuffle's order."""
+    return as_input(F.pixel_unshuffle(as_input(torch.cat(parts, 1), layer), 2), layer)
 
 
 def _flashes(steps: Tensor, weights: Tensor, sigma: Tensor) -> Tensor:
@@ -105,30 +122,18 @@ class Gate(nn.Module):
 
     def _openings(
         self,
-        steps: Tensor,
-        counts: Tensor,
-        usable: Tensor,
+        evidence: list[Tensor],
         detail: Tensor,
         spots: Tensor,
         changes: Tensor,
     ) -> Tensor:
         """From 0 to 1.2, for fine and for coarse detail: (n, block, 2, y, x)."""
-        # Two blocks have less noise than the plane, so their difference shows slow changes sooner.
-        sides, spread = steps.unflatten(1, (2, -1)), 1 / counts.unflatten(1, (2, -1))
-        onward = sides.clone()
-        onward[:, :, 1:] -= sides[:, :, :-1]
-        both = spread + F.pad(spread[..., :-1], (1, 0), value=1)
-        evidence = _evidence(steps, 1 + 1 / counts) + _evidence(
-            onward.flatten(1, 2), both.flatten(1)
-        )
-        x = torch.cat([*evidence, usable * counts.log1p()[..., None, None, None]], 2).flatten(0, 1)
         changes = as_input(GAIN * changes.flatten(0, 1), self.changed)
-        x = self.first(as_input(F.pixel_unshuffle(x, 2), self.first))
-        x = self.levels(x + self.changed(changes))
-        scene = torch.cat([detail.flatten(1, 2).clamp(-16, 16) / 3, spots.amax(1)], 1)
-        scene = as_input(F.pixel_unshuffle(scene, 2), self.first)
+        x = self.first(_unshuffled([maps.flatten(0, 1) for maps in evidence], self.first))
+        x = self.levels(self.changed(changes, x))
+        scene = _unshuffled([detail.flatten(1, 2).clamp(-16, 16) / 3, spots.amax(1)], self.first)
         each = x.unflatten(0, (-1, BLOCKS)).permute(0, 3, 4, 1, 2).flatten(3).permute(0, 3, 1, 2)
-        logits = self.last(self.together(torch.cat([each, scene], 1))).float()
+        logits = self.last(self.together([each, scene])).float()
         logits = logits + self.fading(changes, self.own(x)).float().reshape(logits.shape)
         closing = self.closing(as_input(GAIN * spots.flatten(1, 2), self.closing)).float()[:, None]
         return 1.2 * (F.pixel_shuffle(logits, 2).unflatten(1, (BLOCKS, 2)) + closing - 2).sigmoid()
@@ -144,18 +149,31 @@ class Gate(nn.Module):
         """`cells` and `detail` are (n, phase, channel, y, x), and `sigma` is their noise."""
         steps = to_cells(neighbours.means.flatten(0, 1)).unflatten(0, (-1, BLOCKS))
         steps = steps.sub_(cells[:, None]).div_(sigma[:, None, None])
-        usable = (steps.square().mean((2, 3)) < LARGEST)[:, :, None]
-        steps = steps.masked_fill_(~usable[:, :, None], 0)
-        counts = neighbours.counts.clamp_min(1)
+        square = _mean_square(steps)
+        # Multiplying by this is faster than masking, but leaves NaN as it is.
+        present = (square < LARGEST).float()
+        steps, square = (x.nan_to_num_(0, 0, 0) for x in (steps, square))
+        steps, square = steps.mul_(present[:, :, None]), square.mul_(present)
+        counts, mean = neighbours.counts.clamp_min(1), steps.mean(2)
 
-        planes = usable * counts[..., None, None, None]
+        planes = present * counts[..., None, None, None]
         spots = _flashes(steps, planes[:, :, None], sigma)
-        changes = change(steps.mean(2), planes, noise.coarseness)
-        openings = self._openings(steps, counts, usable, detail / sigma[:, None], spots, changes)
-        openings = openings * usable
+        changes = change(mean, planes, noise.coarseness)
+        # Two blocks have less noise than the plane, so their difference shows slow changes sooner.
+        spread = 1 / counts.unflatten(1, (2, -1))
+        both = (spread + F.pad(spread[..., :-1], (1, 0), value=1)).flatten(1)
+        evidence = [
+            *_evidence(mean, square, 1 + 1 / counts),
+            *_evidence(_onward(mean), _mean_square(_onward(steps)), both),
+            present * counts.log1p()[..., None, None, None],
+        ]
+        openings = self._openings(evidence, detail / sigma[:, None], spots, changes)
+        openings = openings * present
         weights = openings * counts[..., None, None, None]
         total = 1 + weights.sum(1)
         left = (1 + (weights * openings).sum(1)) / total**2
         fine, coarse = (weights / total[:, None]).chunk(2, 2)
-        shift = (box_mean(steps.mean(2)) * (coarse - fine)).sum(1, keepdim=True)
-        return Averaged(shift + (steps * fine[:, :, None]).sum(1), left, spots, steps, planes)
+        shift = (box_mean(mean) * (coarse - fine)).sum(1, keepdim=True).expand_as(cells).clone()
+        for block, weight in zip(steps.unbind(1), fine.unbind(1), strict=True):
+            shift.addcmul_(block, weight[:, None])
+        return Averaged(shift, left, spots)

@@ -19,7 +19,6 @@ from napari_prdenoise.models.networks.layers import Conv, as_input, box_sum, con
 from napari_prdenoise.models.networks.non_blind import gate
 from napari_prdenoise.models.networks.non_blind.gate import Averaged, Gate, Neighbours
 from napari_prdenoise.models.networks.non_blind.meter import NoiseMeter
-from napari_prdenoise.models.networks.non_blind.nearby import NearbyPlanes
 from napari_prdenoise.models.networks.non_blind.noise_model import TINY, TRAITS, NoiseModel
 from napari_prdenoise.models.networks.non_blind.uncertainty import UncertaintyHead
 from napari_prdenoise.models.spec import Footprint, Needs, Neighbourhood, Spec
@@ -39,11 +38,10 @@ HALO = 48
 
 @dataclass(frozen=True)
 class NonBlindSizes(FusionSizes):
-    """The trunk's sizes, and the widths of the parts around it. Those of width 0 are absent."""
+    """The trunk's sizes, and the widths of the parts around it. The last may be 0, for none."""
 
     meter: int = 48
     gate: int = 16
-    nearby: int = 0
     uncertainty: int = 0
 
 
@@ -75,7 +73,6 @@ class NonBlindNetwork(FusionNetwork):
         self.report = Conv(8 * channels + 4, sizes.width, 3)
         self.modulation.weight.data *= 0.2
         self.report.weight.data *= 0.1
-        self.nearby = NearbyPlanes(channels, sizes.nearby, sizes.width) if sizes.nearby else None
         width = sizes.uncertainty
         self.uncertainty = UncertaintyHead(channels, sizes.width, width) if width else None
 
@@ -115,8 +112,7 @@ class NonBlindNetwork(FusionNetwork):
         """What the trunk is told of the neighbours, added to its `bias`."""
         added, left = averaged.shift.flatten(1, 2).clamp(-8, 8), averaged.left
         report = torch.cat([added, left.log() / 2, 1 - left, averaged.flashes.flatten(1, 2)], 1)
-        extra = self.report(as_input(report, self.report), bias)
-        return self.nearby(averaged, extra) if self.nearby else extra
+        return self.report(as_input(report, self.report), bias)
 
     def _trunk_noise(
         self,
