@@ -1,4 +1,4 @@
-"""The public `denoise()` beside its peers, in one run. Needs the `bench` extra.
+"""The public `denoise()` beside its peers, in one run. BM3D needs the `bench` extra.
 
 python benchmarks/speed.py
 """
@@ -8,9 +8,10 @@ import os
 import threading
 import time
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from statistics import median
 
-import bm3d
 import numpy as np
 import psutil
 import torch
@@ -58,7 +59,9 @@ def peers():
     times = race(entrants, 9)
     others = {name: partial(prd.denoise, PLANE, name) for name in ("feature-space", "fusion-paper")}
     others["NL-means"] = lambda: restoration.denoise_nl_means(PLANE, 5, 6, 20, sigma=25)
-    times |= race(others, 2) | race({"BM3D": lambda: bm3d.bm3d(PLANE / 255, 25 / 255)}, 1)
+    times |= race(others, 1)
+    if find_spec("bm3d"):
+        times |= race({"BM3D": lambda: import_module("bm3d").bm3d(PLANE / 255, 25 / 255)}, 1)
     print(f"512 x 512 on {device}, {torch.get_num_threads()} threads; ms, and times {OURS}")
     for name, seconds in times.items():
         print(f"  {name:14} {1000 * seconds:7.1f}", *(f"{seconds / times[x]:7.2f}" for x in OURS))
@@ -84,12 +87,13 @@ def with_working_memory(run):
 
 def sizes(rates):
     tiles = PLANE.reshape(8, 64, 8, 64).swapaxes(1, 2).reshape(-1, 64, 64)
-    photo = RNG.normal(np.tile(data.astronaut(), (4, 4, 1)), 9).clip(0, 255).astype("u1")
+    photo = RNG.normal(np.tile(data.astronaut(), (2, 2, 1)), 9).clip(0, 255).astype("u1")
     images = {
+        "2048 x 2048": np.tile(PLANE, (4, 4)),
         "8000 x 8000": np.tile(PLANE, (16, 16))[:8000, :8000],
-        "4096 planes of 64 x 64": np.tile(tiles, (64, 1, 1)),
-        "100 planes of 512 x 512": np.tile(PLANE, (100, 1, 1)),
-        "2048 x 2048 RGB": photo,
+        "512 planes of 64 x 64": np.tile(tiles, (8, 1, 1)),
+        "20 planes of 512 x 512": np.tile(PLANE, (20, 1, 1)),
+        "1024 x 1024 RGB": photo,
     }
     for (model, rate), (name, image) in itertools.product(rates.items(), images.items()):
         seconds, memory = with_working_memory(partial(prd.denoise, image, model))

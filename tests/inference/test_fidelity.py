@@ -284,11 +284,10 @@ def test_each_kind_of_noise_is_removed(model, name, noisy, least, request):
 
 
 @every_model
-@pytest.mark.parametrize(("factor", "order"), [(3, 0), (4, 0), (3, 1), (4, 3)])
-def test_an_enlarged_image_is_denoised_or_the_user_is_told(model, factor, order, recwarn, request):
+@pytest.mark.parametrize(("factor", "order"), [(3, 0), (4, 0), (3, 1), (4, 1), (4, 3)])
+def test_an_enlarged_image_is_denoised_or_the_user_is_told(model, factor, order, recwarn):
     clean, noisy = (zoom(x, factor, order=order) for x in (blobs((48, 48)), noisy_blobs((48, 48))))
     won = gain(noisy.round(), prd.denoise(noisy.round().astype(np.uint8), model), clean)
     told = any("enlarged" in str(warning.message) for warning in recwarn)
     assert won > (1 if blind(model) and not told else -0.1)
-    known_shortfall(request, (factor, order) == (3, 1), "0.3 to 1.9 of 2 dB")
     assert won > (-0.1 if told else 2)

@@ -8,6 +8,7 @@ from torch import Tensor
 from napari_prdenoise.inference.backends.base import TURN
 from napari_prdenoise.inference.backends.transfers import upload
 from napari_prdenoise.inference.invalid import find_invalid, find_missing
+from napari_prdenoise.inference.noise.enlarged import find_enlarged
 from napari_prdenoise.inference.noise.ground import find_ground
 from napari_prdenoise.inference.noise.plane_noise import SHARES, PlaneNoise
 from napari_prdenoise.models.model import Variant, load_model
@@ -73,19 +74,6 @@ def to_own_units(planes: np.ndarray, hide_flat: bool = True) -> tuple[PlaneNoise
     return noise, noise.to_units(each.reshape(planes.shape))
 
 
-def _replicated(x: np.ndarray, noise: PlaneNoise) -> np.ndarray:
-    """Which planes were enlarged by repeating each pixel three or more times.
-
-    Then two in three rows equal the next along a whole run of pixels, and so do the columns.
-    """
-    found = noise.area == 0
-    for planes in (x, x.swapaxes(2, 3)):
-        steps = np.abs(np.diff(planes[:, :, :256, : planes.shape[3] // 32 * 32], axis=2))
-        runs = steps.reshape(*steps.shape[:3], steps.shape[3] // 32, 32).sum(4)
-        found = found & ((runs == 0).sum((2, 3)) > 0.6 * np.isfinite(runs).sum((2, 3)))
-    return found
-
-
 def _with_hidden_noise(model: NoiseModel) -> NoiseModel:
     """A camera smooths the flat parts of a picture most, and those are what the meter reads.
 
@@ -109,7 +97,8 @@ def measure_planes(
     image = on_grid(np.where(np.abs(x) < WILDEST, x, np.nan))
     with TURN:  # This also brings the meter under the guard on forks.
         model = network(image)
-    variances = model.variances.nan_to_num(0) * torch.from_numpy(~_replicated(x, noise))[..., None]
+    enlarged = find_enlarged(x) & (noise.area == 0)
+    variances = model.variances.nan_to_num(0) * torch.from_numpy(~enlarged)[..., None]
     model = _with_hidden_noise(
         NoiseModel(model.knots, variances + TINY, model.traits.nan_to_num(0))
     )
