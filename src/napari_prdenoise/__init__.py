@@ -4,10 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from napari_prdenoise.api import denoise, estimate_noise, finetune, measure, read_images
+    from napari_prdenoise.api import check, denoise, estimate_noise, finetune, measure, read_images
     from napari_prdenoise.models.model import Model, load_model
 
-__all__ = ["Model", "denoise", "estimate_noise", "finetune", "load_model", "measure", "read_images"]
+__all__ = [
+    "Model",
+    "check",
+    "denoise",
+    "estimate_noise",
+    "finetune",
+    "load_model",
+    "measure",
+    "read_images",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Figures that need no reference."""
+"""The noise estimate."""
 
 import numpy as np
 import pytest
@@ -6,9 +6,6 @@ from scenery import blobs, noise, noisy_blobs, noisy_photo, photo
 from scipy.ndimage import gaussian_filter
 
 import napari_prdenoise as prd
-from napari_prdenoise.arrays import ImagePair
-from napari_prdenoise.jobs import drain
-from napari_prdenoise.metrics.checks import check_residual
 
 SCENE = photo().mean(-1)
 
@@ -46,18 +43,3 @@ def test_colours_constants_and_holes():
     holed = noisy_blobs()
     holed[:30], holed[:, :40] = np.nan, 0
     assert prd.estimate_noise(holed).sigma == pytest.approx(10, rel=0.06)
-
-
-@pytest.mark.parametrize("width", [0.6, 1, 2])
-def test_a_blur_leaves_more_structure_in_the_residual_than_the_model(width):
-    noisy = SCENE + noise(SCENE.shape, 15)
-    results = prd.denoise(noisy), gaussian_filter(noisy, width)
-    ours, blur = (
-        drain(check_residual(ImagePair.of(result, noisy, None))).structure for result in results
-    )
-    assert ours < 0.45 < blur
-
-
-def test_a_change_in_the_mean_is_reported():
-    found = drain(check_residual(ImagePair.of(0.9 * blobs(), blobs(), None)))
-    assert found.mean_change / found.mean == pytest.approx(-0.1)

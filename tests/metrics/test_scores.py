@@ -144,4 +144,4 @@ def test_the_command_leads_with_matched_scores_at_another_exposure(files, run):
 def test_without_a_reference_nothing_is_called_psnr(files, run):
     status, text = run("measure", "=1+1.tif", "--noisy", "noisy.tif")
     assert status == 0 and "PSNR" not in text
-    assert "mean is kept" in text and "Residual structure" in text
+    assert "found nothing wrong" in text and "Removed, RMS" in text

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 from napari_prdenoise.arrays import ImageArray, ImagePair
 from napari_prdenoise.jobs import drain
+from napari_prdenoise.metrics.checks.job import check_result
+from napari_prdenoise.metrics.checks.verdict import Verdict
 from napari_prdenoise.metrics.scores import Scores, score
 
 if TYPE_CHECKING:
@@ -44,6 +46,35 @@ def measure(
     .. [2] Zhang, Zhang, Mou and Zhang 2011, doi:10.1109/TIP.2011.2109730.
     """
     return drain(score(ImagePair.of(image, reference, axes), data_range))
+
+
+def check(noisy: Any, result: Any, *, axes: str | None = None) -> Verdict:
+    """Judge any denoiser's result against the noise in its source, without a reference.
+
+    The noise is measured as `denoise` measures it. What was removed is then compared with it in
+    every place and at scales of 2 to 32 pixels, and the result is searched for stripes and waves.
+    Of an image with over 33 million values, twelve patches are checked.
+
+    Parameters
+    ----------
+    noisy, result
+        Arrays of one shape, in the same units.
+    axes
+        As in `denoise`.
+
+    Returns
+    -------
+    Verdict
+        With `.ok`, `.findings` (a sentence for each kind of fault, with what to do), `.suspect` (a
+        boolean array of the image's shape, which is lazy for a very large one) and `.coverage` (the
+        share of the image that was checked).
+
+    Raises
+    ------
+    ValueError
+        If the shapes differ, an array is no image, or the axes do not fit.
+    """
+    return drain(check_result(ImagePair.of(noisy, result, axes)))
 
 
 def estimate_noise(image: Any, *, axes: str | None = None) -> "Noise":

@@ -74,11 +74,15 @@ def denoise(
         console.print(f"{task.source}:", *findings.splitlines())
     for task, note in summary.notes.items():
         console.print(f"Note: {task.source}: {note}")
+    for task, flag in summary.flags.items():
+        console.print(f"Flagged: {task.source}:", *flag.splitlines())
     for task, reason in summary.failed.items():
         console.print(f"Failed: {task.source}: {reason}")
     console.print(
         f"{len(summary.written)} written, {len(summary.finished_before)} already done, "
-        f"{len(summary.failed)} failed." + f" Output: {output}" * (len(summary.failed) < len(tasks))
+        f"{len(summary.failed)} failed."
+        + f" {len(summary.flags)} flagged by the checks." * bool(summary.flags)
+        + f" Output: {output}" * (len(summary.failed) < len(tasks))
     )
     if summary.failed:
         raise typer.Exit(1)

@@ -24,6 +24,7 @@ from napari_prdenoise.workflows.denoise import (
     describe,
     plan_image,
 )
+from napari_prdenoise.workflows.flags import FLAGS, checking, flags_in
 from napari_prdenoise.workflows.save import Output, Stream, map_path, save
 from napari_prdenoise.workflows.tasks import Task, is_folder
 
@@ -34,12 +35,14 @@ class BatchSummary:
 
     `companions` are files whose planes another's output holds. `findings` says what was measured
     and decided for each file that was written, and `notes` what was unusual in reading one.
+    `flags` has what the checks found wrong with an output, whichever run wrote it.
     """
 
     written: list[Task] = field(default_factory=list)
     finished_before: list[Task] = field(default_factory=list)
     companions: list[Task] = field(default_factory=list)
     findings: dict[Task, str] = field(default_factory=dict)
+    flags: dict[Task, str] = field(default_factory=dict)
     failed: dict[Task, str] = field(default_factory=dict)
     notes: dict[Task, str] = field(default_factory=dict)
 
@@ -87,7 +90,7 @@ def _holds(path: Path, task: Task, settings: Settings) -> bool:
     with task.open() as images:
         wanted = [output.header.provenance for output in drain(_outputs(images, task, settings))]
     # The noise as measured can differ in its last digit between processors.
-    ignored = dict.fromkeys(["device", SPIKE_COUNT, *["noise"] * (settings.noise is None)])
+    ignored = dict.fromkeys(["device", SPIKE_COUNT, FLAGS, *["noise"] * (settings.noise is None)])
     ignored |= dict.fromkeys([MAP_OF] * (path != task.output))
     return [record | ignored for record in found] == [record | ignored for record in wanted]
 
@@ -105,15 +108,17 @@ def _is_finished(task: Task, paths: list[Path], settings: Settings) -> bool:
 
 def _denoise_file(
     task: Task, settings: Settings, overwrite: bool, stream: Stream | None
-) -> Job[tuple[str, str]]:
-    """Gives what was measured and decided, and any note on how the file was read."""
+) -> Job[tuple[str, str, str]]:
+    """Gives what was measured and decided, any note on how the file was read, and any flag."""
     with task.open() as images:
         check = watch(task.source, _companions(task))
         outputs = yield from _outputs(images, task, settings)
+        stream = checking(outputs, stream)
         yield from save(task.output, outputs, overwrite=overwrite, stream=stream, check=check)
     notes = [task.movie.note if task.movie else "", *(header.note for _, header in images)]
     note = " ".join(dict.fromkeys(filter(None, notes)))
-    return describe(outputs[0].header.provenance), note
+    headers = [output.header for output in outputs]
+    return describe(headers[0].provenance), note, flags_in(headers)
 
 
 def denoise_files(
@@ -143,6 +148,9 @@ def denoise_files(
             if task.source.is_file() and task.source.resolve() in covered:
                 summary.companions.append(task)
             elif not overwrite and _is_finished(task, paths, settings):
+                with open_images(task.output) as images:
+                    if flag := flags_in([image.header for image in images]):
+                        summary.flags[task] = flag
                 summary.finished_before.append(task)
                 covered |= _companions(task)
                 made.update(map(identity, paths))
@@ -150,11 +158,13 @@ def denoise_files(
                 # A result that only lacks its map is made again, as it was.
                 replacing = overwrite or any(path.exists() for path in paths)
                 job = _denoise_file(task, settings, replacing, stream)
-                summary.findings[task], note = yield from part_of(
+                summary.findings[task], note, flag = yield from part_of(
                     job, done, weight, total, task.source.name
                 )
                 if note:
                     summary.notes[task] = note
+                if flag:
+                    summary.flags[task] = flag
                 summary.written.append(task)
                 covered |= _companions(task)
                 made.update(map(identity, paths))

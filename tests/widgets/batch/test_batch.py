@@ -6,7 +6,7 @@ import tifffile
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtGui import QTextDocument
 from qtpy.QtWidgets import QFileDialog
-from scenery import TINY, noisy_blobs, noisy_photo
+from scenery import TINY, humming, noisy_blobs, noisy_photo
 
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.widgets.batch import pairs
@@ -168,3 +168,15 @@ def test_a_source_and_its_result_are_laid_out_alike(tmp_path, run, monkeypatch, 
     pair = drain(pairs.read_pair(task, None))
     assert isinstance(pair.result, da.Array) == lazy and pair.noisy.shape == pair.header.shape
     np.testing.assert_array_equal(pair.result[1, ::2], pair.noisy[1, ::2])
+
+
+def test_a_flagged_file_is_written_and_can_be_compared(batch, press, folder, qtbot, plugin):
+    (folder / "a.tif").unlink()
+    tifffile.imwrite(folder / "b &lt; c.tif", humming((64, 64))[0].astype("f4"))
+    for _ in range(2):  # The second run finds it done.
+        assert press() == ["Flagged", "Failed", "Skipped"]
+        assert batch.files.rows[0].details.startswith("Stripes or a periodic pattern")
+    assert batch.progress.status.value == "1 done but flagged, 1 skipped, 1 failed."
+    batch.compare(batch.files.rows[0])
+    qtbot.waitUntil(lambda: not batch.opening.busy)
+    assert "b &lt; c.tif denoised" in batch._viewer.layers

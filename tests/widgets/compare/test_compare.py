@@ -25,34 +25,6 @@ KINDS = {
 }
 
 
-@pytest.fixture
-def denoised(viewer, dock, finish):
-    def denoised(data, **options):
-        source, widget = (
-            viewer.add_image(data, **({"name": "cells"} | options)),
-            dock(DenoiseWidget),
-        )
-        widget.run()
-        finish(widget)
-        viewer.window.remove_dock_widget(widget.native)
-        return source, viewer.layers[-1]
-
-    return denoised
-
-
-@pytest.fixture
-def settle(qtbot):
-    def settle(widget, **choices):
-        for name, value in choices.items():
-            getattr(widget.metrics if name == "scope" else widget, name).value = value
-        qtbot.wait(10)
-        qtbot.waitUntil(lambda: not widget.metrics.busy, timeout=30_000)
-        report = widget.metrics.report
-        return {row.label: list(row.values) for row in report.rows} if report else None
-
-    return settle
-
-
 def state(viewer):
     layers = [(x.name, x.visible, getattr(x, "contrast_limits", None)) for x in viewer.layers]
     canvas, camera = viewer.canvas, viewer.scene.camera
@@ -195,7 +167,7 @@ def test_scores_follow_the_slider_the_scope_and_new_results(viewer, dock, denois
     source, result = denoised(STACK)
     widget = dock(CompareWidget)
     assert not any("PSNR" in label for label in settle(widget))
-    assert len(widget.metrics.report.readings) == 3
+    assert "found nothing wrong" in widget.metrics.view.verdict.value
 
     for plane in (0, 2):
         viewer.dims.set_current_step(0, plane)

@@ -13,7 +13,12 @@ from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTreeWidget, QTreeWid
 from napari_prdenoise.widgets.batch.jobs import Row, State
 
 # These can be read on dark and light grounds.
-COLOURS = {State.FAILED: "#e5533d", State.RUNNING: "#2f9be0", State.SKIPPED: "#909090"}
+COLOURS = {
+    State.FAILED: "#e5533d",
+    State.FLAGGED: "#d98200",
+    State.RUNNING: "#2f9be0",
+    State.SKIPPED: "#909090",
+}
 
 
 class FileList(QTreeWidget):
@@ -70,7 +75,8 @@ class FileList(QTreeWidget):
     def tally(self) -> str:
         """Such as "12 done, 1 failed."."""
         counts = Counter(row.state for row in self.rows)
-        return ", ".join(f"{counts[x]:,} {x.lower()}" for x in State if counts[x]) + "."
+        words = {x: x.lower() for x in State} | {State.FLAGGED: "done but flagged"}
+        return ", ".join(f"{counts[x]:,} {words[x]}" for x in State if counts[x]) + "."
 
     def _row_of(self, item: QTreeWidgetItem) -> Row:
         return self.rows[self.indexOfTopLevelItem(item)]

@@ -27,8 +27,14 @@ class State(StrEnum):
     RUNNING = "Running"
     DONE = "Done"
     DONE_BEFORE = "Already done"
+    FLAGGED = "Flagged"
     SKIPPED = "Skipped"
     FAILED = "Failed"
+
+    @property
+    def has_result(self) -> bool:
+        """Whether the file's result is written, as a flagged one's is."""
+        return self in (State.DONE, State.DONE_BEFORE, State.FLAGGED)
 
 
 class Row(NamedTuple):
@@ -89,11 +95,14 @@ def _outcome(task: Task, summary: "BatchSummary") -> tuple[State, str]:
     if task in summary.failed:
         return State.FAILED, summary.failed[task].replace("pass --overwrite", "tick Overwrite")
     if task in summary.findings:
-        return State.DONE, f"{summary.findings[task]}\n{summary.notes.get(task, '')}".strip()
-    if task in summary.finished_before[-1:]:
+        state, details = State.DONE, f"{summary.findings[task]}\n{summary.notes.get(task, '')}"
+    elif task in summary.finished_before[-1:]:
         with open_images(task.output) as images:
-            return State.DONE_BEFORE, describe(images[0].header.provenance)
-    return State.SKIPPED, "Its planes are in another file's result."
+            state, details = State.DONE_BEFORE, describe(images[0].header.provenance)
+    else:
+        return State.SKIPPED, "Its planes are in another file's result."
+    flag = summary.flags.get(task, "")
+    return State.FLAGGED if flag else state, f"{flag}\n{details}".strip()
 
 
 def denoise_rows(request: Request, settings: Settings, overwrite: bool) -> Job[None]:

@@ -89,7 +89,7 @@ class BatchWidget(SettingsDock):
 
     def compare(self, row: Row) -> None:
         """Open a finished file and its source, in place of the last such pair, in Compare."""
-        if row.task and row.state in (State.DONE, State.DONE_BEFORE):
+        if row.task and row.state.has_result:
             while self._compared:  # Now, so that Compare has let go of them before others come.
                 discard(self._viewer, self._compared.pop())
             self.opening.start(read_pair(row.task, self._axes), partial(self._show_pair, row))
@@ -125,7 +125,7 @@ class BatchWidget(SettingsDock):
             self._show_listing(step.listing)
         elif isinstance(step, jobs.Changed):
             self.files.change(step.index, step.row)
-            if step.row.state in (State.DONE, State.DONE_BEFORE) and not self.details.value:
+            if step.row.state.has_result and not self.details.value:
                 self._show_details(HINT)
 
     def _show_busy(self, busy: bool) -> None:

@@ -2,7 +2,7 @@
 
 import napari
 import numpy as np
-from napari.layers import Image, Shapes
+from napari.layers import Image, Labels, Shapes
 
 from napari_prdenoise.arrays import Region
 from napari_prdenoise.widgets.common.helper_layers import is_helper
@@ -14,6 +14,11 @@ AREAS, LINES = ("rectangle", "ellipse", "polygon"), ("line", "path")
 def shapes_layers(viewer: napari.Viewer) -> list[Shapes]:
     """The user's Shapes layers, without those of our views."""
     return [x for x in viewer.layers if isinstance(x, Shapes) and not is_helper(x)]
+
+
+def region_layers(viewer: napari.Viewer) -> list[Shapes | Labels]:
+    """The user's layers that can hold regions."""
+    return [x for x in viewer.layers if isinstance(x, Shapes | Labels) and not is_helper(x)]
 
 
 def _outline(viewer: napari.Viewer, shapes: Shapes, index: int, image: Image) -> np.ndarray:
@@ -33,6 +38,15 @@ def areas(viewer: napari.Viewer, shapes: Shapes, image: Image) -> list[np.ndarra
     """The (y, x) outline of each closed shape."""
     kinds = enumerate(shapes.shape_type)
     return [_outline(viewer, shapes, i, image) for i, kind in kinds if kind in AREAS]
+
+
+def selected_region(layer: Shapes | Labels) -> int:
+    """The selected label, or the number among `areas` of the selected or else the newest shape."""
+    if isinstance(layer, Labels):
+        return int(layer.selected_label)
+    closed = [i for i, kind in enumerate(layer.shape_type) if kind in AREAS]
+    ranks = ((i in layer.selected_data, number) for number, i in enumerate(closed, 1))
+    return max(ranks, default=(False, 0))[1]
 
 
 def latest_drawing(

@@ -1,5 +1,8 @@
 """Plots that suit both of napari's themes."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import pyqtgraph as pg
 
 # These can be told apart on dark and light grounds, and with any colour vision.
@@ -21,3 +24,15 @@ def plot_widget(height: int, bottom: str = "", left: str = "") -> pg.PlotWidget:
         axis.setPen(INK)
         axis.setTextPen(INK)
     return plot
+
+
+def add_band(
+    plot: pg.PlotWidget, values: Sequence[float], errors: Sequence[float], colour: str
+) -> None:
+    """Shade one error on either side of a curve, in each stretch where both are known."""
+    low, high = np.subtract(values, errors), np.add(values, errors)
+    tint, known = pg.mkColor(colour), np.flatnonzero(np.isfinite(low))
+    tint.setAlpha(90)
+    for x in np.split(known, np.flatnonzero(np.diff(known) > 1) + 1):
+        edges = (pg.PlotCurveItem(x, y[x]) for y in (low, high))
+        plot.addItem(pg.FillBetweenItem(*edges, brush=tint))

@@ -12,17 +12,30 @@ from qtpy.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QVBoxLay
 
 from napari_prdenoise.metrics.report import Report
 from napari_prdenoise.widgets.common.controls import text_label
-from napari_prdenoise.widgets.common.plots import COLOURS, INK, plot_widget
+from napari_prdenoise.widgets.common.plots import COLOURS, INK, add_band, plot_widget
+
+# The dock is narrow, so a column's title and a name in the key have at most these many letters.
+LONGEST_TITLE, LONGEST_NAME = 12, 36
 
 
-def _short(names: list[str]) -> list[str]:
-    """The dock is narrow, so results drop the part of their name that repeats the source's."""
-    rests = (name.removeprefix(f"{names[0]} ") for name in names[1:])
-    return ["noisy", *(re.sub(r"^denoised \((.+)\)", r"\1", rest) for rest in rests)]
+def _titles(names: list[str]) -> tuple[list[str], list[str]]:
+    """Short titles for the columns, and a key to those that are only numbers.
+
+    A result drops the part of its name that repeats the source's.
+    """
+    rests = [name.removeprefix(f"{names[0]} ") for name in names[1:]]
+    titles, key = ["noisy", *(re.sub(r"^denoised \((.+)\)", r"\1", rest) for rest in rests)], []
+    for i, title in enumerate(titles):
+        if len(title) > LONGEST_TITLE or title in titles[:i]:
+            half = LONGEST_NAME // 2
+            name = title if len(title) <= LONGEST_NAME else f"{title[:half]}…{title[-half:]}"
+            titles[i] = f"layer {i + 1}"
+            key.append(f"{titles[i]} = {name}")
+    return titles, key
 
 
 class ReportView(QWidget):
-    """A table, a plot and sentences. An empty table or plot is hidden."""
+    """A verdict, a table, a plot and sentences. Whichever is empty is hidden."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -33,30 +46,34 @@ class ReportView(QWidget):
         table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         table.horizontalHeader().setTextElideMode(Qt.TextElideMode.ElideMiddle)
         table.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
-        self.readings = text_label()
+        table.horizontalHeader().setMinimumSectionSize(
+            self.fontMetrics().horizontalAdvance("0" * 10)
+        )
+        self.verdict, self.readings = text_label(), text_label()
         self.plot = plot_widget(190)
         self.plot.addLegend(offset=(-1, 1), labelTextColor=INK, colCount=3)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
-        for widget in (self.table, self.plot, self.readings.native):
+        for widget in (self.verdict.native, self.table, self.plot, self.readings.native):
             layout.addWidget(widget)
         layout.addStretch()
         self.show_report(Report([""]))
 
     def show_report(self, report: Report) -> None:
         """Show this report in place of the last."""
-        self._fill_table(report)
-        self._draw_curves(report)
-        self.readings.value = "\n".join(report.readings)
+        titles, key = _titles(report.names)
+        self._fill_table(report, titles)
+        self._draw_curves(report, titles)
+        self.verdict.value = "\n".join(report.findings(titles))
+        self.verdict.visible = bool(report.verdicts)
+        self.readings.value = "\n".join([*key, *report.readings])
 
-    def _fill_table(self, report: Report) -> None:
+    def _fill_table(self, report: Report, titles: list[str]) -> None:
         table = self.table
         table.setColumnCount(len(report.names))
         table.setRowCount(len(report.rows))
         table.setVerticalHeaderLabels([row.label for row in report.rows])
-        for column, (name, short) in enumerate(
-            zip(report.names, _short(report.names), strict=True)
-        ):
+        for column, (name, short) in enumerate(zip(report.names, titles, strict=True)):
             title = QTableWidgetItem(short)
             title.setToolTip(f"<p>{html.escape(name)}</p>")
             table.setHorizontalHeaderItem(column, title)
@@ -66,14 +83,18 @@ class ReportView(QWidget):
                 item.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
                 table.setItem(i, column, item)
         height = table.horizontalHeader().sizeHint().height() + table.verticalHeader().length()
+        if len(titles) > 2:  # They may not fit, and then scroll sideways.
+            height += table.horizontalScrollBar().sizeHint().height()
         table.setFixedHeight(height + 2 * table.frameWidth())
         table.setVisible(bool(report.rows))
 
-    def _draw_curves(self, report: Report) -> None:
+    def _draw_curves(self, report: Report, titles: list[str]) -> None:
         self.plot.clear()
         for column, curve in report.curves.items():
-            pen = pg.mkPen(QColor(COLOURS[column % len(COLOURS)]), width=1.5)
-            name = html.escape(_short(report.names)[column])
+            colour = COLOURS[column % len(COLOURS)]
+            if column in report.bands:
+                add_band(self.plot, curve, report.bands[column], colour)
+            pen, name = pg.mkPen(QColor(colour), width=1.5), html.escape(titles[column])
             self.plot.plot(list(curve), pen=pen, name=name, connect="finite")
         values = [v for curve in report.curves.values() for v in curve if math.isfinite(v)]
         if values:  # The legend gets room above the curves.
