@@ -14,8 +14,10 @@ import numpy as np
 import tifffile
 from PIL import Image
 from qtpy.QtTest import QTest
+from scipy.ndimage import gaussian_filter
 
 from napari_prdenoise import samples
+from napari_prdenoise.widgets.compare.jobs import Scope
 
 FOLDER = Path(sys.argv[1]).absolute()
 viewer = napari.Viewer()
@@ -51,6 +53,21 @@ compare = dock("Compare")
 for view in ("Side by side", "Curtain", "Flip", "Residual"):
     compare.view.value = view
     shoot(view.lower().replace(" ", "-"), lambda: compare.metrics.busy, ("light", "dark"))
+
+compare.view.value = "Layers as they are"
+result = compare.result.value
+spoilt = result.data.copy()
+spoilt[110:190, 190:330] = gaussian_filter(spoilt, 5)[110:190, 190:330]
+compare.result.value = viewer.add_image(spoilt, name="smeared", contrast_limits=(0, 255))
+shoot("suspect", lambda: compare.metrics.busy)
+compare.result.value = result
+viewer.layers.remove("smeared")
+
+compare.reference.value, compare.metrics.scope.value = False, Scope.SUMS
+regions = viewer.layers.selection.active
+regions.add_ellipses([[[140, 230], [20, 25]], [[300, 420], [30, 30]], [[60, 420], [8, 8]]])
+shoot("sums", lambda: compare.metrics.busy)
+viewer.layers.remove(regions)
 
 with tempfile.TemporaryDirectory() as os.environ["PRDENOISE_MODELS"]:
     tuning = dock("Fine-tune")

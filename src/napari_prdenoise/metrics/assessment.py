@@ -15,7 +15,7 @@ from napari_prdenoise.metrics.scores import Scores, score
 from napari_prdenoise.metrics.uncertainty import estimate_gain
 from napari_prdenoise.metrics.windows import MOST_VALUES, measure_windows
 
-GAIN = "The gain is the model's own estimate, from its uncertainty map, and no check of it."
+GAIN = "The gain is the model's own estimate, from its uncertainty map."
 
 
 def _add_scores(report: Report, scores: list[Scores], colour: bool) -> None:

@@ -24,8 +24,8 @@ BEYOND_NOISE = 3
 # The noise at a pixel depends on those up to this far away.
 MARGIN = 4
 ADVICE = (
-    "± is one standard error; no background is subtracted. A sum averages the noise itself, so "
-    "report the raw sum, and use the result to find and outline things."
+    "No background is subtracted. A sum averages the noise itself, so report the raw sum, and use "
+    "the result to find and outline things."
 )
 
 
@@ -137,12 +137,14 @@ def _add_trace(report: Report, frames: list[Sums], number: int) -> None:
             found = (getattr(x, field)[column, x.numbers == number] for x in frames)
             curves[column] = [float(x[0]) if len(x) else np.nan for x in found]
     report.curve_labels = "Frame", f"Sum in region {number}"
+    report.readings.append("Each band is twice the standard error.")
 
 
 def _add_table(report: Report, first: Sums) -> None:
     for i, number in enumerate(first.numbers[:MOST_ROWS]):
         sums, errors = first.sums[:, i].tolist(), first.errors[:, i].tolist()
         report.rows.append(Row(f"Region {number}", sums, ".6g", errors))
+    report.readings.append("± is one standard error.")
 
 
 def report_sums(
@@ -162,6 +164,7 @@ def report_sums(
     numbers = np.unique(np.concatenate([frame.numbers for frame in frames]))
     if not len(numbers):
         raise ValueError("The regions hold no pixel here. Draw or paint one on the image.")
+    interval = interval if interval and interval.unit else None
     report, summed = Report.of(images), _summed_axes(axes, areas)
     _records(report, frames, {i: a for i, a in enumerate(axes) if a not in summed}, interval)
     if traced is None:
@@ -173,13 +176,14 @@ def report_sums(
         [(np.abs(x.sums[1] - x.sums[0]) > BEYOND_NOISE * x.errors[0]) for x in frames]
     )
     if changes.mean() > 0.01:  # Noise alone takes 0.3 % of sums that far.
-        report.readings.append(
+        report.readings.insert(
+            0,
             f"Denoising changed {changes.sum():,} of {changes.size:,} sums by more than noise "
-            "explains. Measure on the raw data."
+            "explains. Measure on the raw data.",
         )
     if "Z" in summed:
         report.readings.append("The labels are summed through Z.")
     if len(numbers) > max(len(report.rows), 1) or (len(frames) > 1 and traced is None):
-        report.readings.append(f"The CSV file has all {len(numbers):,} regions, in every frame.")
+        report.readings.append("The CSV file has every region and frame.")
     report.readings.append(ADVICE)
     return report

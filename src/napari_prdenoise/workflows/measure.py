@@ -1,10 +1,10 @@
 """Measures image files."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from napari_prdenoise.arrays import ImagePair, Sliceable, regions
+from napari_prdenoise.arrays import ImagePair, regions
 from napari_prdenoise.io.formats import open_images
 from napari_prdenoise.io.metadata import FileImage, with_axes
 from napari_prdenoise.jobs import Job, part_of
@@ -18,16 +18,18 @@ from napari_prdenoise.workflows.methods import methods_text
 from napari_prdenoise.workflows.save import map_path
 
 
-def _maps(stack: ExitStack, path: Path, results: list[FileImage]) -> list[Sliceable | None]:
+def _maps(stack: ExitStack, path: Path, results: list[FileImage]) -> list[FileImage]:
     """The uncertainty map of each image in a result's file, if the same run wrote one beside it."""
-    found = stack.enter_context(open_images(map_path(path))) if map_path(path).exists() else []
+    found: list[FileImage] = []
+    with suppress(ValueError, OSError):
+        found = stack.enter_context(open_images(map_path(path)))
     ignored = dict.fromkeys([MAP_OF, SPIKE_COUNT, FLAGS])
     own, theirs = (
         [(x.header.shape, x.header.provenance | ignored) for x in images]
         for images in (results, found)
     )
     is_map = own == theirs and MAP_OF in found[0].header.provenance
-    return [x.data for x in found] if is_map else [None] * len(results)
+    return found if is_map else []
 
 
 def _sums(images: list[NamedImage], noisy: FileImage, labels: FileImage) -> Job[Report]:
@@ -72,7 +74,7 @@ def measure_files(
                 path: NamedImage(
                     (path.name if distinct else str(path)) + f" [{i}]" * (count > 1),
                     image.data,
-                    maps[path][i] if path in maps else None,
+                    with_axes(maps[path][i], axes).data if maps.get(path) else None,
                     methods_text(image.header.provenance),
                 )
                 for path, image in images.items()

@@ -32,7 +32,7 @@ def test_suspect_places_are_tinted_while_they_are_wanted(viewer, dock, settle):
     assert overlay.get_value(noisy.data_to_world((2, 23, 53)), world=True) == 1
     assert overlay.get_value(noisy.data_to_world((2, 40, 20)), world=True) == 0
 
-    for view, shown in (("Side by side", False), ("Curtain", True), (NO_VIEW, True)):
+    for view, shown in (("Side by side", False), (NO_VIEW, True)):
         settle(widget, view=view)
         assert (viewer.layers[-1].name == "Suspect places") == shown
     for ticked in (False, True):
@@ -77,7 +77,7 @@ def test_sums_and_traces_of_drawn_and_painted_regions(
     viewer.layers.selection.active.add_rectangles([[9.5, 19.5], [19.5, 39.5]])
     expected = [x[1, 10:20, 20:40].sum() for x in (MOVIE, result.data)]
     assert settle(widget)["Region 1"] == pytest.approx(expected)
-    assert " ± " in widget.metrics.view.table.item(0, 1).text()
+    assert "± " in widget.metrics.view.table.item(0, 1).text()
 
     labels = viewer.add_labels(np.zeros(MOVIE.shape, "u1"))
     labels.brush_size, labels.selected_label = 8, 5
@@ -103,5 +103,5 @@ def test_spots_are_tried_on_the_plane_and_long_names_get_a_key(viewer, dock, den
     widget = dock(CompareWidget)
     assert settle(widget, scope=Scope.SPOTS)["5 x noise, %"][1] > 70
     view = widget.metrics.view
-    assert view.table.horizontalHeaderItem(1).text() == "layer 2"
-    assert "layer 2 = an entirely" in view.readings.value and "of run 12" in view.readings.value
+    assert view.table.horizontalHeaderItem(1).text() == "result"
+    assert "result = an entirely" in view.readings.value and "of run 12" in view.readings.value

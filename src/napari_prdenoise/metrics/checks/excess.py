@@ -49,32 +49,41 @@ def significance(pixels: int) -> float:
     return float(-ndtri(FALSE_ALARMS / max(pixels, 1)))
 
 
-def _skewed(limit: float, tail: float) -> float:
-    """A Gaussian limit, for counts with this excess kurtosis: the Cornish-Fisher expansion.
+def _largest_sum(part: Component, side: int, deviations: float) -> float:
+    """The value of `box_sums` that noise passes as rarely as a Gaussian does so many deviations.
 
-    The skewness of counts is the root of their excess kurtosis.
+    The second term is Cornish and Fisher's for a skewness, which for counts is the root of their
+    excess kurtosis.
     """
-    return limit + (limit**2 - 1) / 6 * math.sqrt(tail)
+    power = float(sum_power(part.traits, side))
+    skewness = math.sqrt(part.tail * min(power / side**2, 1))
+    limit = deviations + (deviations**2 - 1) / 6 * skewness
+    return limit * math.sqrt(max(power, LEAST_POWER) * part.doubt(side))
 
 
 def _offsets(part: Component, limit: float) -> np.ndarray:
     """Boxes whose sum is too large. What a small box explains is left out of the larger ones."""
     removed, found = part.removed, np.zeros(part.valid.shape, bool)
-    expected = 2 * ndtr(-UNUSUAL) * part.valid.sum()
     for side in (side for side in BOXES if side <= min(removed.shape)):
-        power = float(sum_power(part.traits, side))
-        tail = part.tail * min(power / side**2, 1)
-        deviation = math.sqrt(max(power, LEAST_POWER) * part.doubt(side))
-        sums, least = np.abs(box_sums(removed, side)), FAINTEST * side
-        over = sums > max(_skewed(limit, tail) * deviation * LEEWAY**0.5, least)
-        unusual = sums > max(_skewed(UNUSUAL, tail) * deviation, least)
-        # One event shows in up to half of the boxes that overlap it.
-        if side in SMALL and unusual.sum() > FAR_MORE * expected + FEWEST * side**2 / 2:
-            over = unusual
-        if over.any():
+        most = max(_largest_sum(part, side, limit) * LEEWAY**0.5, FAINTEST * side)
+        if (over := np.abs(box_sums(removed, side)) > most).any():
             found |= covered(over, side)
             removed = np.where(found, 0, removed)
     return found
+
+
+def _frequent(part: Component, explained: np.ndarray) -> np.ndarray:
+    """Boxes with unusual sums, if there are too many, as when many faint spots are dimmed."""
+    removed = part.removed
+    if explained.any():  # The fringe of a fault that is already found would count too.
+        removed = np.where(maximum_filter(explained, 2 * SMALL[-1] + 1), 0, removed)
+    expected = 2 * ndtr(-UNUSUAL) * part.valid.sum()
+    for side in (side for side in SMALL if side <= min(removed.shape)):
+        unusual = np.abs(box_sums(removed, side)) > _largest_sum(part, side, UNUSUAL)
+        # One event shows in up to half of the boxes that overlap it.
+        if unusual.sum() > FAR_MORE * expected + FEWEST * side**2 / 2:
+            return covered(unusual, side)
+    return np.zeros(removed.shape, bool)
 
 
 def _energies(part: Component, explained: np.ndarray, limit: float) -> np.ndarray:
@@ -134,5 +143,6 @@ def lost_counts(part: Component, limit: float) -> bool:
 
 def find_excess(part: Component, limit: float) -> np.ndarray:
     """A mask of where what was removed cannot be noise. `limit` is from `significance`."""
-    offsets = _offsets(part, limit)
-    return (offsets | _energies(part, offsets, limit) | _dimmed(part)) & part.valid
+    found = _offsets(part, limit)
+    found |= _energies(part, found, limit)
+    return (found | _frequent(part, found) | _dimmed(part)) & part.valid

@@ -11,7 +11,7 @@ from scipy import ndimage
 from napari_prdenoise.arrays import ImageArray, ImagePair, Region, regions
 from napari_prdenoise.arrays.axes import colour_planes
 from napari_prdenoise.jobs import Job, Progress, part_of
-from napari_prdenoise.metrics.checks.verdict import SENTENCES, Kind, Verdict
+from napari_prdenoise.metrics.checks.verdict import SENTENCES, THROUGHOUT, Kind, Verdict
 from napari_prdenoise.metrics.windows import (
     MOST_VALUES,
     Patchwork,
@@ -54,7 +54,7 @@ class _Tally:
 
     def where(self, checked: int) -> str:
         percent = 100 * self.count / checked
-        if percent > 90:
+        if percent > 100 * THROUGHOUT:
             return "throughout"
         share = f"{percent:.2g}" if percent >= 0.01 else "under 0.01"
         return f"in {share} % of the pixels checked, most of all near {self.place}"

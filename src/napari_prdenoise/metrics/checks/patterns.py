@@ -102,7 +102,7 @@ def _frequencies(plane: np.ndarray, faintest: float) -> np.ndarray:
     return (bins.T + between) / (len(spectrum), 2 * (spectrum.shape[1] - 1))
 
 
-def find_waves(plane: np.ndarray, valid: np.ndarray, faintest: float) -> list[np.ndarray]:
+def _waves(plane: np.ndarray, valid: np.ndarray, faintest: float) -> list[np.ndarray]:
     """Each wave of periodic interference in a plane whose RMS is over `faintest`."""
     if min(plane.shape) < PARTS * SMALLEST_PART:
         return []
@@ -143,7 +143,7 @@ def _row_medians(plane: np.ndarray) -> np.ndarray:
     return np.take_along_axis(np.sort(plane), middle, 1)[:, 0]
 
 
-def row_stripes(plane: np.ndarray, width: int) -> float:
+def _row_stripes(plane: np.ndarray, width: int) -> float:
     """The RMS of offsets that whole rows have, or bands of `width` rows, or else 0. NaN is missing.
 
     A specimen's edges mark a few rows, and its spots a few pixels of a row. Stripes mark most
@@ -164,13 +164,18 @@ def row_stripes(plane: np.ndarray, width: int) -> float:
     return robust_deviation(offsets[np.isfinite(offsets)])
 
 
+def _has_stripes(plane: np.ndarray, faintest: float) -> bool:
+    """Along its rows. Those of a lattice are the specimen's."""
+    if max(_row_stripes(plane, width) for width in WIDTHS) <= faintest:
+        return False
+    return not _is_lattice(_sharp_peaks(_spectrum(np.nan_to_num(plane)), FAINTEST)[1])
+
+
 def has_pattern(part: Component) -> bool:
     """Whether a result holds stripes along Y or X, or a periodic pattern."""
     plane, faintest = np.where(part.valid, part.result, np.nan), max(FAINTEST, part.visible)
-    stripes = max(row_stripes(x, width) for x in (plane, plane.T) for width in WIDTHS)
-    if stripes > faintest:
-        return not _is_lattice(_sharp_peaks(_spectrum(part.result), faintest)[1])
-    return bool(find_waves(part.result, part.valid, faintest))
+    has_stripes = _has_stripes(plane, faintest) or _has_stripes(plane.T, faintest)
+    return has_stripes or bool(_waves(part.result, part.valid, faintest))
 
 
 def without_patterns(part: Component) -> Component:
@@ -179,9 +184,9 @@ def without_patterns(part: Component) -> Component:
     Removing them is right, although a noise model does not describe them.
     """
     removed = part.noisy - part.result
-    rest = np.where(part.valid, removed - sum(find_waves(removed, part.valid, FAINTEST)), np.nan)
+    rest = np.where(part.valid, removed - sum(_waves(removed, part.valid, FAINTEST)), np.nan)
     for _ in "YX":
-        if any(row_stripes(rest, width) for width in WIDTHS):
+        if _has_stripes(rest, 0):
             rest = rest - _row_medians(rest)[:, None]
         rest = rest.T
     pattern = np.nan_to_num(removed - rest)

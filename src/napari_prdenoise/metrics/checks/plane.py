@@ -15,6 +15,10 @@ from napari_prdenoise.metrics.checks.verdict import Kind
 
 # The contrast in boxes of these sides is compared, in a suspect place and this many pixels around.
 SIDES, AROUND = (4, 8), 2
+# A place whose contrast changed by under this share of what was changed there is of both kinds.
+AMBIGUOUS = 0.6
+# Where a texture was wiped out, some pixels are right by chance. Gaps under this width are filled.
+GAP = 7
 # A kind with under this share of a plane's suspect pixels is taken for the fringe of the other.
 FRINGE = 0.1
 
@@ -25,18 +29,19 @@ def _named(part: Component, excess: np.ndarray) -> Iterator[tuple[Kind, np.ndarr
     if excess.sum() > smooth.size / 2 and abs(np.median(smooth)) > 0.7 * np.abs(smooth).mean():
         yield Kind.BRIGHTNESS_CHANGED, excess
         return
-    gained = np.zeros(excess.shape, np.float32)
-    for side in (side for side in SIDES if 2 * side <= min(excess.shape)):
-        source = np.square(contrast(part.noisy, side))
-        source -= np.square(part.sigma) * part.powers(2 * side).mean() * (source > 0)
-        gained += (np.square(contrast(part.result, side)) - source) / side**2
     labels, _ = ndimage.label(ndimage.maximum_filter(excess, 2 * AROUND + 1))
-    added = excess & (np.bincount(labels.ravel(), gained.ravel()) > 0)[labels]
-    share = added.sum() / excess.sum()
-    if not FRINGE < share < 1 - FRINGE:
-        added = excess & (share > 0.5)
-    yield Kind.STRUCTURE_ADDED, added
-    yield Kind.DETAIL_REMOVED, excess & ~added
+    gained, changed = np.zeros((2, *excess.shape), np.float32)
+    for side in (side for side in SIDES if 2 * side <= min(excess.shape)):
+        before, after = contrast(part.noisy, side), contrast(part.result, side)
+        noise = np.square(part.sigma) * part.powers(2 * side).mean() * (before != 0)
+        gained += (np.square(after) - np.square(before) + noise) / side**2
+        changed += (np.square(after - before) - noise) / side**2
+    # The ratio of these is 1 where something new was added, and -1 where something was wiped out.
+    gain, change = (np.bincount(labels.ravel(), x.ravel())[labels] for x in (gained, changed))
+    either = np.abs(gain) < AMBIGUOUS * change
+    for kind, mask in ((Kind.STRUCTURE_ADDED, gain > 0), (Kind.DETAIL_REMOVED, gain <= 0)):
+        if (own := excess & (mask | either)).sum() > FRINGE * excess.sum():
+            yield kind, own if (excess & ~own).sum() > FRINGE * excess.sum() else excess
 
 
 def check_plane(
@@ -56,7 +61,7 @@ def check_plane(
         if find_excess(part, limit).any():
             plain = without_patterns(part)
             if (excess := find_excess(plain, limit)).any():
-                yield from _named(plain, excess)
+                yield from _named(plain, ndimage.grey_closing(excess, GAP) & part.valid)
         elif part is parts[0] and lost_counts(part, limit):
             yield Kind.BRIGHTNESS_CHANGED, part.valid
         if has_pattern(part):

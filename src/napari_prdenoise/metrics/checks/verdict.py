@@ -35,6 +35,8 @@ SENTENCES = {
     Kind.NOISE_LEFT: "Noise is left in {where}: denoise at full strength, give the noise level, or "
     "fine-tune a model on this noise.",
 }
+# A fault in over this share of the pixels has no place to point at.
+THROUGHOUT = 0.9
 PASSED = "The checks found nothing wrong{sample}. Detail as faint as the noise can still be lost."
 
 

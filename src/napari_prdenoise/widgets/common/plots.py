@@ -29,8 +29,8 @@ def plot_widget(height: int, bottom: str = "", left: str = "") -> pg.PlotWidget:
 def add_band(
     plot: pg.PlotWidget, values: Sequence[float], errors: Sequence[float], colour: str
 ) -> None:
-    """Shade one error on either side of a curve, in each stretch where both are known."""
-    low, high = np.subtract(values, errors), np.add(values, errors)
+    """Shade two errors on either side of a curve, in each stretch where both are known."""
+    low, high = (values + np.multiply(times, errors) for times in (-2, 2))
     tint, known = pg.mkColor(colour), np.flatnonzero(np.isfinite(low))
     tint.setAlpha(90)
     for x in np.split(known, np.flatnonzero(np.diff(known) > 1) + 1):

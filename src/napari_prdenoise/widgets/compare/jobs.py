@@ -31,7 +31,7 @@ from napari_prdenoise.workflows.methods import methods_text
 
 LARGEST_SIDE, SPOTS_SIDE = 4096, 512
 NOTHING_HERE = "Nothing of the image is here. Move the sliders or the drawing onto it."
-BAND = "The band is the result's expected error, from its uncertainty map."
+BAND = "The band is twice the result's expected error, from its uncertainty map."
 NO_BAND = "Denoise with an uncertainty map to see the result's expected error as a band."
 
 

@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QApplication, QFrame, QScrollArea
 from napari_prdenoise.arrays import Region
 from napari_prdenoise.arrays.regions import along
 from napari_prdenoise.io.tables import write_csv
+from napari_prdenoise.metrics.checks.verdict import THROUGHOUT
 from napari_prdenoise.metrics.report import Report
 from napari_prdenoise.metrics.windows import Patchwork
 from napari_prdenoise.widgets.common import Background, JobBar, Source, controls, drawings
@@ -85,9 +86,9 @@ class MetricsPanel(controls.Panel):
 
     @property
     def suspect_places(self) -> Patchwork | None:
-        """Those of the chosen result, if there are any."""
+        """Those of the chosen result, if there are any. A tint all over would only hide it."""
         verdict = self.report.verdicts.get(CHOSEN) if self.report else None
-        return None if verdict is None or verdict.ok else verdict.places
+        return verdict.places if verdict and 0 < verdict.suspect_share <= THROUGHOUT else None
 
     def set_subjects(self, subjects: Subjects | None) -> None:
         """Measure these layers from now on, or with None, nothing."""

@@ -19,7 +19,7 @@ LONGEST_TITLE, LONGEST_NAME = 12, 36
 
 
 def _titles(names: list[str]) -> tuple[list[str], list[str]]:
-    """Short titles for the columns, and a key to those that are only numbers.
+    """Short titles for the columns, and a key to those that do not show the name.
 
     A result drops the part of its name that repeats the source's.
     """
@@ -29,7 +29,7 @@ def _titles(names: list[str]) -> tuple[list[str], list[str]]:
         if len(title) > LONGEST_TITLE or title in titles[:i]:
             half = LONGEST_NAME // 2
             name = title if len(title) <= LONGEST_NAME else f"{title[:half]}…{title[-half:]}"
-            titles[i] = f"layer {i + 1}"
+            titles[i] = "result" if i == 1 else f"column {i + 1}"
             key.append(f"{titles[i]} = {name}")
     return titles, key
 
@@ -44,11 +44,6 @@ class ReportView(QWidget):
         table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
         table.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        table.horizontalHeader().setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        table.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
-        table.horizontalHeader().setMinimumSectionSize(
-            self.fontMetrics().horizontalAdvance("0" * 10)
-        )
         self.verdict, self.readings = text_label(), text_label()
         self.plot = plot_widget(190)
         self.plot.addLegend(offset=(-1, 1), labelTextColor=INK, colCount=3)
@@ -79,14 +74,23 @@ class ReportView(QWidget):
             table.setHorizontalHeaderItem(column, title)
         for i, row in enumerate(report.rows):
             for column, cell in enumerate(row.cells()):
-                item = QTableWidgetItem(cell)
+                item = QTableWidgetItem(cell.replace(" ±", "\n±"))
                 item.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
                 table.setItem(i, column, item)
-        height = table.horizontalHeader().sizeHint().height() + table.verticalHeader().length()
-        if len(titles) > 2:  # They may not fit, and then scroll sideways.
-            height += table.horizontalScrollBar().sizeHint().height()
-        table.setFixedHeight(height + 2 * table.frameWidth())
-        table.setVisible(bool(report.rows))
+        self._fit_table(lines=1 + any(row.errors for row in report.rows))
+
+    def _fit_table(self, lines: int) -> None:
+        """No title or figure is cut short. Columns that do not fit scroll sideways."""
+        table, line = self.table, self.fontMetrics().height()
+        header, columns = table.horizontalHeader(), range(table.columnCount())
+        header.setMinimumSectionSize(0)
+        widths = (max(table.sizeHintForColumn(i), header.sectionSizeHint(i)) for i in columns)
+        header.setMinimumSectionSize(max(widths))
+        table.verticalHeader().setDefaultSectionSize(lines * line + 6)
+        height = header.sizeHint().height() + table.verticalHeader().length()
+        scroll_bar = line * (len(columns) > 2)
+        table.setFixedHeight(height + scroll_bar + 2 * table.frameWidth())
+        table.setVisible(bool(table.rowCount()))
 
     def _draw_curves(self, report: Report, titles: list[str]) -> None:
         self.plot.clear()
