@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from napari_prdenoise.arrays import ImageArray, Region, regions
 from napari_prdenoise.io.metadata import Header
-from napari_prdenoise.jobs import Job, part_of
+from napari_prdenoise.jobs import Job, drain
 from napari_prdenoise.metrics.checks.job import quick_check, quick_sample
 from napari_prdenoise.metrics.windows import Patchwork
 from napari_prdenoise.workflows.save import Deliver, Output, Stream
@@ -33,9 +33,7 @@ def checking(outputs: Sequence[Output], stream: Stream | None) -> Stream:
             deliver(chunk, denoised)
 
         yield from (stream or denoise_chunks)(plan, image, keep)
-        verdict = yield from part_of(
-            quick_check(image, ImageArray(kept, image.axes), plan), 1, 0, 1
-        )
+        verdict = drain(quick_check(image, ImageArray(kept, image.axes), plan))
         if not verdict.ok:
             headers[image].provenance[FLAGS] = {str(k): x for k, x in verdict.found.items()}
 
