@@ -168,7 +168,7 @@ def _load(name_or_path: str | Path) -> Model:
     name = str(name_or_path) if name_or_path in BUNDLED else files[0].stem
     variants = [variant for path in files for variant in _read(path)]
     if name_or_path == FAST:
-        variants = [replace(v, network=v.network.without_units()) for v in variants]  # type: ignore[operator]
+        variants = [replace(v, network=v.network.faster()) for v in variants]  # type: ignore[operator]
     return Model(name, tuple(variants))
 
 

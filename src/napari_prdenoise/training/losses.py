@@ -16,8 +16,8 @@ from napari_prdenoise.models.networks.non_blind.noise_model import NoiseModel, l
 Loss = Callable[..., Tensor]
 # In the joint stage, the weight that keeps the denoiser's output an estimate of clean features.
 FEATURE_WEIGHT = 0.01
-# This share of each batch goes around the gated units, so that the weights also serve without them.
-FAST_SHARE = 0.3
+# This share of each batch goes through the faster network, so that the weights serve for that too.
+FAST_SHARE = 0.2
 STACK_WEIGHT = 1.0
 # In a stack, errors of means over 8 x 8 pixels count this much extra, since traces are such means.
 AREA_WEIGHT = 3

@@ -139,11 +139,14 @@ class FusionNetwork(Network):
         return [self.stem, self.head, self.attention]
 
     def features(self, x: Tensor, extra: Tensor | None = None, fast: int = 0) -> Tensor:
-        """From the first layer's maps to those that the last layer reads."""
+        """From the first layer's maps to those that the last layer reads.
+
+        The first `fast` images go around the gated units of the blocks at a lower resolution.
+        """
         x = shallow = self.shallow(x, extra)
         outputs = []
         for block in self.blocks:
-            x = block(x, shallow, fast)
+            x = block(x, shallow, fast if block.scale > 1 else 0)
             outputs.append(x)
         x, outputs = self.merge(outputs), []  # Frees them.
         return self.attention(shallow, x)

@@ -83,14 +83,17 @@ class NonBlindNetwork(FusionNetwork):
         around = Neighbourhood(gate.OFFSETS, stack)
         return Spec(self.sizes.channels, Needs.NOISE_MODEL, alone, around, bool(self.uncertainty))
 
-    def without_units(self) -> "NonBlindNetwork":
-        """A faster copy that lacks the gated units. Training prepares the weights for that."""
+    def faster(self) -> "NonBlindNetwork":
+        """A copy without the coarse blocks' gated units. Training prepares the weights for that.
+
+        The last block keeps its own, without which narrow spots and lines lose a tenth.
+        """
         fast = copy.deepcopy(self)
-        fast.sizes = replace(
-            self.sizes, blocks=tuple(replace(b, units=0) for b in self.sizes.blocks)
-        )
+        blocks = tuple(replace(b, units=0) if b.scale > 1 else b for b in self.sizes.blocks)
+        fast.sizes = replace(self.sizes, blocks=blocks)
         for block in fast.blocks:
-            block.units = nn.Sequential()
+            if block.scale > 1:
+                block.units = nn.Sequential()
         return fast
 
     def adam_layers(self) -> list[nn.Module]:
@@ -148,7 +151,7 @@ class NonBlindNetwork(FusionNetwork):
         return noise, maps, contrast
 
     def forward(self, image: Tensor, *told: Tensor, fast: int = 0, errors: bool = False) -> Tensor:
-        """The noise in `image`. The first `fast` images go around the gated units.
+        """The noise in `image`. The first `fast` images go through what `faster` keeps.
 
         `told` holds the fields of a `NoiseModel`, and then those of any `Neighbours`. With
         `errors`, as many channels again hold the expected RMS error of each pixel.

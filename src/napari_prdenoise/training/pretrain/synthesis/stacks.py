@@ -31,11 +31,11 @@ from napari_prdenoise.training.pretrain.synthesis.scenes import Scenes
 
 GROUP_EDGES = (1, 2, 3, 4, 5, 6, 9, 11, 14, 22, 30, 38)
 CHANGES = (
-    (changes.morph, 0.17),
-    (changes.fire, 0.28),
+    (changes.morph, 0.23),
+    (changes.fire, 0.26),
     (changes.shake, 0.2),
     (changes.deform, 0.23),
-    (changes.defocus, 0.12),
+    (changes.defocus, 0.18),
     (changes.bleach, 0.2),
     (changes.cut, 0.04),
     (changes.unrelated, 0.05),
@@ -121,7 +121,7 @@ def stack_pool(scenes: Scenes, mixture: Sequence[Ingredient], size: int) -> Batc
     # Faint things are set against the noise: some that last, and some that move or flash.
     chosen = _some(len(movie), 0.2)
     movie[chosen] += fine_structures(movie[chosen, 0], level[chosen] / 2)[0][:, None]
-    chosen = _some(len(movie), 0.32)
+    chosen = _some(len(movie), 0.25)
     spots = changes.particles(movie[chosen, 0], (groups / counts.clamp_min(1)[..., None])[chosen])
     movie[chosen] += spots * (level[chosen] * 3.5 * 8 ** uniform(spots, 0, 1) ** 2)[:, None]
     chosen = _some(len(movie), 0.22)
