@@ -115,10 +115,14 @@ def traces():
     best = min(np.std(ndimage.uniform_filter1d(raw, n, 0) - true) for n in range(1, 16))
     rises = [trace[4:] - trace[:-4] for trace in (true, ours)]
     peaks = (true == ndimage.maximum_filter1d(true, 9, 0))[4:] & (rises[0] > true[:-4] / 3)
+    # A transient's height is that of its peak, a frame early or late, over its cell's resting level.
+    resting = np.quantile(true, 0.1, 0)
+    heights = [(ndimage.maximum_filter1d(x, 3, 0) - resting)[4:][peaks].sum() for x in (true, ours)]
     print(
         f"\n{len(discs)} calcium traces: {np.sqrt(np.mean((ours - true) ** 2)) / best:.2f} of the "
         f"best moving average's error; {peaks.sum()} transients keep "
-        f"{rises[1][peaks].sum() / rises[0][peaks].sum():.0%} of their height"
+        f"{heights[1] / heights[0]:.0%} of their height, and "
+        f"{rises[1][peaks].sum() / rises[0][peaks].sum():.0%} of their rise over four frames"
     )
 
 

@@ -11,8 +11,8 @@ from napari_prdenoise.metrics.windows import Patchwork
 from napari_prdenoise.workflows.save import Deliver, Output, Stream
 
 if TYPE_CHECKING:
+    from napari_prdenoise.inference.engine import Denoised
     from napari_prdenoise.inference.plan import Plan
-    from napari_prdenoise.inference.tiles import Denoised
 
 # The entry of a record that has a sentence for each kind of fault. A result that passed has none.
 FLAGS = "flags"
