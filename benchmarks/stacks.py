@@ -115,7 +115,7 @@ def traces():
     best = min(np.std(ndimage.uniform_filter1d(raw, n, 0) - true) for n in range(1, 16))
     rises = [trace[4:] - trace[:-4] for trace in (true, ours)]
     peaks = (true == ndimage.maximum_filter1d(true, 9, 0))[4:] & (rises[0] > true[:-4] / 3)
-    # A transient's height is that of its peak, a frame early or late, over its cell's resting level.
+    # A transient's height is its peak, up to a frame off, over its cell's resting level.
     resting = np.quantile(true, 0.1, 0)
     heights = [(ndimage.maximum_filter1d(x, 3, 0) - resting)[4:][peaks].sum() for x in (true, ours)]
     print(

@@ -21,7 +21,7 @@ SCENES, RNG = runpy.run_path(str(DATA.parent / "scenes.py")), np.random.default_
 
 
 def figures(noisy, clean, where=None):
-    """The share within twice the map, its RMS over the error's in dB, and their rank correlation."""
+    """The share within twice the map, its RMS over the error's in dB, and how the two rank."""
     axes = "YXS" if noisy.shape[-1] == 3 else "TYX"[-noisy.ndim :]
     result, sigma = prd.denoise(noisy, MODEL, axes=axes, uncertainty=True)
     error = result.astype(float) - clean
@@ -37,7 +37,7 @@ def figures(noisy, clean, where=None):
 def report(name, cases):
     within, off, rank = np.array([figures(*case) for case in cases]).T
     print(
-        f"{name:16} within 2 sigma: {within.mean():.1%} ({within.min():.0%} to {within.max():.0%}); "
+        f"{name:16} within 2: {within.mean():.1%} ({within.min():.0%} to {within.max():.0%}); "
         f"RMS off by a median of {np.median(np.abs(off)):.2f} dB (signed {np.median(off):+.2f}); "
         f"rank correlation {np.median(rank):.2f} (mean {rank.mean():.2f})",
         flush=True,
