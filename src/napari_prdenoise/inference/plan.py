@@ -15,6 +15,7 @@ from napari_prdenoise.arrays.dtypes import error_dtype
 from napari_prdenoise.inference import treatment
 from napari_prdenoise.inference.backends.devices import Device
 from napari_prdenoise.inference.noise.estimate import faint_channels, summarise
+from napari_prdenoise.inference.noise.structure import Structure
 from napari_prdenoise.inference.noise.survey import ImageNoise
 from napari_prdenoise.inference.series.neighbours import Series
 from napari_prdenoise.models.model import Variant
@@ -39,6 +40,9 @@ class Plan:
         The noise, and whether its level is the user's.
     pattern
         The sensor's fixed pattern (sample, Y, X), if the model has one for planes of this size.
+    structure, unfamiliar
+        What a tuned model filters out before its network, and a sentence if the image's noise is
+        unlike what it was tuned on.
     series, context
         The neighbouring planes, if any are used, and a phrase that says which or why none.
     """
@@ -58,6 +62,8 @@ class Plan:
     spikes: str
     uncertainty: bool
     pattern: np.ndarray | None
+    structure: Structure
+    unfamiliar: str
 
     @property
     def dtypes(self) -> tuple[np.dtype, ...]:
@@ -92,17 +98,19 @@ class Plan:
 
     @cached_property
     def warning(self) -> str:
-        """A sentence if there is next to no noise to remove, and otherwise nothing."""
+        """Sentences if the noise is not the model's, or if there is next to none to remove."""
         faint = faint_channels(self.noise, self._channel_axis)
-        if self.noise_given or not any(faint):
-            return ""
+        if self.noise_given or self.structure or not any(faint):
+            return self.unfamiliar
         numbers = ", ".join(str(i) for i, is_faint in enumerate(faint, 1) if is_faint)
-        return NO_NOISE.format(where="" if all(faint) else f" in channel {numbers}")
+        where = "" if all(faint) else f" in channel {numbers}"
+        return f"{NO_NOISE.format(where=where)} {self.unfamiliar}".strip()
 
     def record(self) -> dict[str, Any]:
         """How a result is made, as plain values."""
         used = [self.variants[number] for number in np.unique(self.chosen)]
         sigmas = np.ravel(summarise(self.noise, self._channel_axis).sigma)
+        remarks = {"filtered": str(self.structure), "warning": self.warning}
         return {
             "software": f"napari-prdenoise {version('napari-prdenoise')}",
             "model": self.model_name,
@@ -117,4 +125,4 @@ class Plan:
             "strength": self.strength,
             "dtype": str(self.dtype),
             "device": str(self.device),
-        } | ({"warning": self.warning} if self.warning else {})
+        } | {key: text for key, text in remarks.items() if text}

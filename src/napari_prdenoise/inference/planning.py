@@ -7,9 +7,10 @@ from napari_prdenoise.arrays.axes import channel_axis, context_axis
 from napari_prdenoise.arrays.dtypes import result_dtype
 from napari_prdenoise.inference.backends.devices import choose_device
 from napari_prdenoise.inference.colour import is_true_colour
-from napari_prdenoise.inference.noise.fixed_pattern import fitting_pattern, without_pattern
+from napari_prdenoise.inference.noise.fixed_pattern import without_pattern
 from napari_prdenoise.inference.noise.metering import measure_planes, meter_for
 from napari_prdenoise.inference.noise.plane_noise import PlaneNoise
+from napari_prdenoise.inference.noise.recognition import recognise, unfamiliar
 from napari_prdenoise.inference.noise.survey import ImageNoise, survey
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.inference.series.choice import choose_series
@@ -94,12 +95,13 @@ def make_plan(image: ImageArray, settings: Settings) -> Job[Plan]:
             f"'{model.name}' gives no uncertainty map. Use 'fusion', 'fusion-fast' or a model that "
             "this version tuned from one of them."
         )
-    pattern = fitting_pattern(variants[0], image)
-    image = without_pattern(image, pattern)
-    job = _measure_noise(image, variants[0], settings.noise)
+    known = recognise(variants[0], image)
+    image = known.structure.taken_off(without_pattern(image, known.pattern))
+    job = _measure_noise(image, known.variant, settings.noise)
     noise = yield from part_of(job, 0, 0, 1, "Measuring the noise…")
     choosing = choose_series(image, settings, variants[0].spec, noise)
     series, context, noise = yield from part_of(choosing, 0, 0, 1, "Comparing the planes…")
+    variants[0] = known.structure.before(known.for_stacks if series else known.variant)
     return Plan(
         axes,
         model.name,
@@ -115,5 +117,7 @@ def make_plan(image: ImageArray, settings: Settings) -> Job[Plan]:
         float(settings.strength),
         settings.spikes,
         bool(settings.uncertainty),
-        pattern,
+        known.pattern,
+        known.structure,
+        "" if known.familiar else unfamiliar(model),
     )

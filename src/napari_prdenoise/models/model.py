@@ -28,7 +28,34 @@ from napari_prdenoise.models.spec import Spec
 FORMAT_VERSION = 5
 LARGEST_FILE = 200_000_000
 TUNING = "fine-tuning"
-PATTERN = "fixed_pattern"
+PATTERN, BASE = "fixed_pattern", "base."
+
+
+@dataclass(frozen=True)
+class KnownNoise:
+    """The noise that a variant was tuned on, by which images like those are recognised.
+
+    Attributes
+    ----------
+    waves, block
+        The frequencies (y, x) of any interference, in cycles a pixel, and the height and width of
+        any blocks that have offsets of their own. Both are filtered out before the network runs.
+    spectra
+        What the default model's meter read of the rest: the nine bands of each channel, for each
+        of some planes.
+    sigmas, shares
+        The least and the greatest RMS of that noise, in the images' units and over their ranges.
+    retrained, for_stacks
+        Whether the weights differ from the base's, and whether they also serve with neighbours.
+    """
+
+    waves: list[list[float]]
+    block: list[int]
+    spectra: list[list[float]]
+    sigmas: list[float]
+    shares: list[float]
+    retrained: bool
+    for_stacks: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,18 +64,35 @@ class Variant:
 
     A network with `sigmas` knows only Gaussian noise in that range, on a scale of 255. `pattern`
     (channel, Y, X) is a sensor's fixed pattern, which is taken off images of just that size.
+    A tuned variant holds the `noise` that it knows, and the `base` that takes over from it on other
+    noise.
     """
 
     network: Network
     provenance: dict[str, Any]
     sigmas: tuple[float, float] | None = None
     pattern: torch.Tensor | None = None
+    noise: KnownNoise | None = None
+    base: "Variant | None" = None
+
+    @property
+    def entry(self) -> dict[str, Any]:
+        """All that a file's header says of it."""
+        return {
+            "architecture": self.network.architecture,
+            "sizes": asdict(self.network.sizes),
+            "sigmas": self.sigmas,
+            "provenance": self.provenance,
+            "noise": self.noise and asdict(self.noise),
+            "base": self.base and self.base.entry,
+        }
 
     @property
     def tensors(self) -> dict[str, torch.Tensor]:
         """All that a file holds of it, by name."""
         pattern = {} if self.pattern is None else {PATTERN: self.pattern}
-        return self.network.state_dict() | pattern
+        base = {BASE + key: x for key, x in self.base.tensors.items()} if self.base else {}
+        return self.network.state_dict() | pattern | base
 
     @property
     def channels(self) -> int:
@@ -81,6 +125,8 @@ class Variant:
             *([] if self.pattern is None else [self.pattern]),
         ):
             digest.update(parameter.detach().cpu().numpy().tobytes())
+        if self.noise:
+            digest.update(json.dumps([self.noise.waves, self.noise.block]).encode())
         return digest.hexdigest()[:12]
 
 
@@ -103,18 +149,10 @@ class Model:
         """Write every variant to one `.safetensors` file."""
         header = {
             "format_version": FORMAT_VERSION,
-            "variants": [
-                {
-                    "architecture": variant.network.architecture,
-                    "sizes": asdict(variant.network.sizes),
-                    "sigmas": variant.sigmas,
-                    "provenance": variant.provenance,
-                }
-                for variant in self.variants
-            ],
+            "variants": [variant.entry for variant in self.variants],
         }
         tensors = {
-            f"{index}.{key}": _compact(tensor.cpu().contiguous())
+            f"{index}.{key}": _compact(tensor.cpu().contiguous().clone())
             for index, variant in enumerate(self.variants)
             for key, tensor in variant.tensors.items()
         }
@@ -132,6 +170,7 @@ def _build(entry: dict[str, Any], file: Any, prefix: str) -> Variant:
     with torch.device("meta"):
         network = build(read_sizes(entry["architecture"], entry["sizes"]))
     keys = [key for key in file.keys() if key.startswith(prefix)]  # noqa: SIM118
+    keys = [key for key in keys if not key.startswith(prefix + BASE)]
     # The copies free the model from its file, which safetensors maps into memory.
     state = {key.removeprefix(prefix): file.get_tensor(key).float().clone() for key in keys}
     if not all(tensor.isfinite().all() for tensor in state.values()):
@@ -140,7 +179,9 @@ def _build(entry: dict[str, Any], file: Any, prefix: str) -> Variant:
     network.load_state_dict(state, assign=True)
     sigmas = entry.get("sigmas")
     sigmas = sigmas and (float(sigmas[0]), float(sigmas[1]))
-    return Variant(network, entry["provenance"], sigmas, pattern)
+    noise = KnownNoise(**entry["noise"]) if entry.get("noise") else None
+    base = _build(entry["base"], file, prefix + BASE) if entry.get("base") else None
+    return Variant(network, entry["provenance"], sigmas, pattern, noise, base)
 
 
 def _read(path: Path) -> list[Variant]:
