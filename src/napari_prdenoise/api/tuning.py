@@ -2,20 +2,35 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from napari_prdenoise.arrays import ImagePair
+from napari_prdenoise.arrays import ImageArray, ImagePair
 from napari_prdenoise.jobs import drain_to
 from napari_prdenoise.settings import Settings
+from napari_prdenoise.training.finetune.data import TuningData, as_blank
 
 if TYPE_CHECKING:
     from napari_prdenoise.models.model import Model
 
 
+def _data(noisy: Any, clean: Any, blank: Any, axes: str | None) -> TuningData:
+    images, references = (x if isinstance(x, list | tuple) else [x] for x in (noisy, clean))
+    if not images or (clean is not None and len(images) != len(references)):
+        raise ValueError("Give at least one noisy image, and one clean image for each or none.")
+    if clean is None:
+        named = {f"Image {i}": ImageArray.of(x, axes) for i, x in enumerate(images, 1)}
+        data = TuningData(noisy=named)
+    else:
+        pairs = enumerate(zip(images, references, strict=True), 1)
+        data = TuningData({f"Pair {i}": ImagePair.of(a, b, axes) for i, (a, b) in pairs})
+    return data if blank is None else replace(data, blank=as_blank(blank, data.images[0]))
+
+
 def finetune(
     noisy: Any,
-    clean: Any,
+    clean: Any = None,
     model: "str | Path | Model" = "fusion",
     *,
     axes: str | None = None,
@@ -24,16 +39,21 @@ def finetune(
     progress: Callable[[float, float], object] | None = None,
     name: str | None = None,
     context: str | None = "auto",
+    blank: Any = None,
 ) -> "Model":
-    """Adapt a model to noisy images, given cleaner ones or second frames of the same scenes.
+    """Adapt a model to the noise of some images, with references for them or without.
 
-    Each reference is registered to its noisy image, and matched to it in gain and offset. An edge
-    of every patch is held out, and the weights that score best there are kept.
+    Each reference is registered to its noisy image, and matched to it in gain and offset. Without
+    one, the noise is taken from the `blank` and from a stack's own planes, or else from the
+    emptiest part of the image. Some of this is held out, and what scores best on it is kept. On
+    noise that is unlike this, the tuned model falls back on its base.
 
     Parameters
     ----------
-    noisy, clean
-        Two arrays of one shape, or two lists of such arrays, at least 48 x 48 pixels each.
+    noisy
+        An array or a list of arrays, at least 48 x 48 pixels each.
+    clean
+        For each of them, a cleaner image or a second frame of the same scene and shape.
     model
         The model to start from, as `denoise` takes it.
     axes, device, context
@@ -44,17 +64,22 @@ def finetune(
         Called as `progress(done, total)` after each step.
     name
         What to save the model as. A name that is taken gets a number.
+    blank
+        In place of `clean`: an image or stack of the same noise with no specimen, such as dark
+        frames or an empty corner, of at least 32 x 32 pixels. Four or more dark frames of the
+        images' own size also give the sensor's fixed pattern, which is then removed.
 
     Returns
     -------
     Model
         The tuned model, saved among the user's, if it clearly beats the base. Otherwise the base
-        model. Its `.report` gives the held-out scores and what was done to the pairs.
+        model. Its `.report` gives the held-out scores and what they rest on.
 
     Raises
     ------
     ValueError
-        If a setting is unusable, or a pair is mismatched, unrelated, identical or swapped.
+        If a setting is unusable, or a pair is mismatched, unrelated, identical or swapped; if the
+        blank shows a specimen; or if, without either, nothing shows the noise alone.
 
     Warns
     -----
@@ -63,15 +88,9 @@ def finetune(
     """
     from napari_prdenoise.workflows.finetune import tune_and_keep
 
-    lists = [x if isinstance(x, list | tuple) else [x] for x in (noisy, clean)]
-    if not lists[0] or len(lists[0]) != len(lists[1]):
-        raise ValueError("Give one clean image for each noisy one, and at least one pair.")
-    pairs = {
-        f"Pair {i}": ImagePair.of(a, b, axes)
-        for i, (a, b) in enumerate(zip(*lists, strict=True), 1)
-    }
+    data = _data(noisy, clean, blank, axes)
     settings = Settings(model, axes, device=device, context=context)
-    result = drain_to(tune_and_keep(pairs, settings, name, seconds), progress)
+    result = drain_to(tune_and_keep(data, settings, name, seconds), progress)
     if not result.improved:
         warnings.warn(result.model.report, stacklevel=2)
     elif error := result.save_error:

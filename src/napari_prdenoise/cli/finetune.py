@@ -1,6 +1,5 @@
 """`prdenoise finetune`."""
 
-import itertools
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +20,14 @@ from napari_prdenoise.settings import TUNING_SECONDS, Settings
 
 def finetune(
     noisy: Annotated[Path, typer.Argument(help="A noisy image, or a folder of them.")],
-    clean: Annotated[Path, typer.Argument(help="Its reference, or a folder with the same names.")],
+    clean: Annotated[
+        Path | None,
+        typer.Argument(help="Its reference, or a folder with the same names, if you have one."),
+    ] = None,
+    blank: Annotated[
+        Path | None,
+        typer.Option(help="In place of a reference: dark frames, or an image of an empty field."),
+    ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Also write it here.")
     ] = None,
@@ -33,17 +39,17 @@ def finetune(
     device: DeviceName = "auto",
     overwrite: Overwrite = False,
 ) -> None:
-    """Adapt a model to your own pairs, and save it among your models."""
+    """Adapt a model to your own noise, and save it among your models."""
     from napari_prdenoise.workflows.finetune import check_destination, keep
-    from napari_prdenoise.workflows.pairing import open_pairs, paired_paths
+    from napari_prdenoise.workflows.pairing import open_data, tuning_files
 
-    inputs = [*itertools.chain(*paired_paths(noisy, clean)), *model_files(model)]
+    inputs = [*tuning_files(noisy, clean, blank), *model_files(model)]
     check_destination(output, inputs, overwrite)
-    with open_pairs(noisy, clean, axes) as pairs:
+    with open_data(noisy, clean, blank, axes) as data:
         from napari_prdenoise.training.finetune.finetuning import tune
 
         settings = Settings(model, axes, device=device, context=context)
-        result = with_bar(tune(pairs, settings, seconds))
+        result = with_bar(tune(data, settings, seconds))
     print(result.model.report)
     result = keep(result, name or (output or noisy.resolve()).stem)
     if result.save_error:

@@ -41,8 +41,7 @@ class KnownNoise:
         The frequencies (y, x) of any interference, in cycles a pixel, and the height and width of
         any blocks that have offsets of their own. Both are filtered out before the network runs.
     spectra
-        What the default model's meter read of the rest: the nine bands of each channel, for each
-        of some planes.
+        The `signature` of the rest of the noise, in each of some patches.
     sigmas, shares
         The least and the greatest RMS of that noise, in the images' units and over their ranges.
     retrained, for_stacks

@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from napari_prdenoise.arrays import ImagePair
 from napari_prdenoise.io.atomic import refuse_existing, refuse_unwritable
 from napari_prdenoise.io.inputs import Inputs
 from napari_prdenoise.jobs import Job, Progress
 from napari_prdenoise.models import catalogue
 from napari_prdenoise.settings import Settings
+from napari_prdenoise.training.finetune.data import TuningData
 from napari_prdenoise.training.finetune.results import TuningResult
 
 
@@ -57,16 +57,16 @@ def keep(result: TuningResult, name: str | None) -> TuningResult:
 
 
 def tune_and_keep(
-    pairs: dict[str, ImagePair],
+    data: TuningData,
     settings: Settings,
     name: str | None,
     seconds: float,
     stop: threading.Event | None = None,
 ) -> Job[TuningResult]:
-    """Tune `settings.model` on the named pairs, and `keep` the result."""
+    """Tune `settings.model` on the data, and `keep` the result."""
     from napari_prdenoise.training.finetune.finetuning import tune
 
-    return keep((yield from tune(pairs, settings, seconds, stop)), name)
+    return keep((yield from tune(data, settings, seconds, stop)), name)
 
 
 def import_model(path: Path) -> Job[str]:

@@ -1,12 +1,15 @@
-"""Training pairs from two files, or from two folders paired by name."""
+"""What to tune on, from files: pairs by name, or noisy images with or without a blank."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain, count
 from pathlib import Path
 
-from napari_prdenoise.arrays import ImagePair
+from napari_prdenoise.arrays import ImageArray, ImagePair
 from napari_prdenoise.io.formats import ANY_NAME, is_image, open_images
 from napari_prdenoise.io.metadata import with_axes
+from napari_prdenoise.training.finetune.data import MOST_IMAGES, TuningData
+from napari_prdenoise.training.finetune.patches import evenly_spaced
 from napari_prdenoise.workflows.tasks import is_folder, walk
 
 
@@ -36,22 +39,58 @@ def paired_paths(noisy: Path, clean: Path) -> list[tuple[Path, Path]]:
     return [(first[name], second[name]) for name in first]
 
 
-@contextmanager
-def open_pairs(noisy: Path, clean: Path, axes: str | None) -> Iterator[dict[str, ImagePair]]:
-    """A named pair for every series in the files, which stay open within the block."""
+def _noisy_paths(noisy: Path) -> list[Path]:
+    return list(_by_name(noisy).values()) if is_folder(noisy) else [noisy]
+
+
+def tuning_files(noisy: Path, clean: Path | None, blank: Path | None) -> list[Path]:
+    """Every file that tuning reads."""
+    if blank and is_folder(blank):
+        raise ValueError("Give the blank as one file, which may hold a stack.")
+    paths = chain(*paired_paths(noisy, clean)) if clean else _noisy_paths(noisy)
+    return [*paths, *filter(None, [blank])]
+
+
+def _names(path: Path, noisy: Path) -> Iterator[str]:
+    """For each series of a file."""
+    name = str(path.relative_to(noisy)) if is_folder(noisy) else noisy.name
+    return (f"{name} [{i}]" if i else name for i in count())
+
+
+def _pairs(stack: ExitStack, noisy: Path, clean: Path, axes: str | None) -> dict[str, ImagePair]:
     pairs = {}
+    for paths in paired_paths(noisy, clean):
+        firsts, seconds = (stack.enter_context(open_images(path)) for path in paths)
+        if len(firsts) != len(seconds):
+            name = next(_names(paths[0], noisy))
+            raise ValueError(f"{name} and its reference hold different numbers of series.")
+        for name, *series in zip(_names(paths[0], noisy), firsts, seconds, strict=False):
+            a, b = (with_axes(image, axes) for image in series)
+            try:
+                pairs[name] = ImagePair.of(a.data, b.data, a.header.axes)
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from error
+    return pairs
+
+
+def _series(stack: ExitStack, path: Path, axes: str | None) -> list[ImageArray]:
+    images = (with_axes(image, axes) for image in stack.enter_context(open_images(path)))
+    return [ImageArray.of(image.data, image.header.axes) for image in images]
+
+
+@contextmanager
+def open_data(
+    noisy: Path, clean: Path | None, blank: Path | None, axes: str | None
+) -> Iterator[TuningData]:
+    """Every series in the files, which stay open within the block. A blank keeps its own axes."""
+    files = tuple(tuning_files(noisy, clean, blank))
     with ExitStack() as stack:
-        for paths in paired_paths(noisy, clean):
-            name = str(paths[0].relative_to(noisy)) if is_folder(noisy) else noisy.name
-            firsts, seconds = (stack.enter_context(open_images(path)) for path in paths)
-            if len(firsts) != len(seconds):
-                raise ValueError(f"{name} and its reference hold different numbers of series.")
-            for i, series in enumerate(zip(firsts, seconds, strict=True)):
-                a, b = (with_axes(image, axes) for image in series)
-                try:
-                    pairs[f"{name} [{i}]" if i else name] = ImagePair.of(
-                        a.data, b.data, a.header.axes
-                    )
-                except ValueError as error:
-                    raise ValueError(f"{name}: {error}") from error
-        yield pairs
+        dark = _series(stack, blank, None)[0] if blank else None
+        if clean:
+            yield TuningData(_pairs(stack, noisy, clean, axes), blank=dark, files=files)
+            return
+        images: dict[str, ImageArray] = {}
+        paths = evenly_spaced(_noisy_paths(noisy), MOST_IMAGES)
+        for path in paths:
+            images |= zip(_names(path, noisy), _series(stack, path, axes), strict=False)
+        yield TuningData(noisy=images, blank=dark, files=(*paths, *filter(None, [blank])))

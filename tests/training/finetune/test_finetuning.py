@@ -68,16 +68,14 @@ def test_neighbours_are_left_out_if_the_reference_was_made_from_them(reference):
 
 
 @pytest.mark.numerical
-def test_a_second_noisy_frame_is_a_reference(request):
+def test_a_second_noisy_frame_is_a_reference():
     clean = blobs((4, 128, 128))
     first, second, test = (
         clean + gaussian_filter1d(noise(clean.shape, 70, seed), 6) for seed in range(3)
     )
     model = prd.finetune(first, second, seconds=100)
     error, untuned = (rms(prd.denoise(test, each) - clean) for each in (model, "fusion"))
-    assert error < min(6.8, 0.9 * untuned)
-    request.applymarker(pytest.mark.xfail(reason="tuning reaches 0.85 of the default's error"))
-    assert error < 0.8 * untuned
+    assert error < min(6.8, 0.8 * untuned)
 
 
 def test_tuned_models_are_saved_never_over_another_and_leave_the_base_alone(models_folder):

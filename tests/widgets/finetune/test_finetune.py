@@ -1,9 +1,11 @@
+import numpy as np
 import pytest
 from qtpy.QtWidgets import QFileDialog, QInputDialog, QMessageBox
 from scenery import humming, noise, rms
 
 import napari_prdenoise as prd
 from napari_prdenoise.models import catalogue
+from napari_prdenoise.widgets.denoise import jobs
 from napari_prdenoise.widgets.denoise.widget import DenoiseWidget
 from napari_prdenoise.widgets.finetune.widget import FineTuneWidget
 
@@ -56,13 +58,60 @@ def test_shapes_limit_the_region(viewer, dock, finish):
     assert "Saved as" in widget.progress.status.value
 
 
-def test_the_same_layer_twice_is_refused(viewer, dock, finish):
-    noisy, _ = add_pair(viewer, *humming())
+def test_it_says_why_its_button_is_off(viewer, dock):
     widget = dock(FineTuneWidget)
+    assert not widget.button.enabled and "Open a noisy image" in widget.reason.value
+    noisy = viewer.add_image(humming()[0])
+    assert widget.button.enabled and not widget.reason.value
     widget.clean.value = noisy
+    assert not widget.button.enabled and "the same layer" in widget.reason.value
+    small = viewer.add_image(noise((64, 64)))
+    widget.noisy.value, widget.clean.value = noisy, small
+    assert not widget.button.enabled and "differ in shape" in widget.reason.value
+
+
+def test_layers_go_in_their_boxes_by_their_noise(viewer, dock, qtbot):
+    noisy, clean = humming()
+    layers = viewer.add_image(noisy), viewer.add_image(40 * clean + 900)
+    widget = dock(FineTuneWidget)
+    qtbot.waitUntil(lambda: (widget.noisy.value, widget.clean.value) == layers, timeout=20_000)
+    other = viewer.add_image(humming(seed=9)[0])
+    qtbot.waitUntil(lambda: (widget.noisy.value, widget.clean.value) == (other, False))
+
+
+def half_empty():
+    noisy, clean = humming((128, 192))
+    noisy[:, 120:] += 20 - clean[:, 120:]
+    clean[:, 120:] = 20
+    return noisy, clean
+
+
+def test_a_drawn_region_is_a_blank(viewer, dock, finish):
+    viewer.add_image(half_empty()[0], name="hum")
+    shapes = viewer.add_shapes([[[0, 124], [127, 190]]])
+    widget = dock(FineTuneWidget)
+    widget.blank.value, widget.seconds.value = shapes, 2
     widget.button.native.click()
     finish(widget)
-    assert "the same" in widget.progress.status.value and widget.button.enabled
+    assert "Saved as hum tuned" in widget.progress.status.value
+    assert "taken from the blank" in widget.progress.status.value
+
+
+def test_denoise_offers_one_press_that_needs_no_reference(viewer, dock, finish, monkeypatch, qtbot):
+    monkeypatch.setattr(jobs, "TUNING_SECONDS", 2)
+    noisy, clean = half_empty()
+    layer = viewer.add_image(noisy, name="hum", scale=(2, 2), translate=(5, 7))
+    widget = dock(DenoiseWidget)
+    qtbot.waitUntil(lambda: widget.button.visible)
+    assert not widget.tune_button.visible
+    widget.offer_tuning("A <b>pattern</b> is left in.")
+    assert widget.tune_button.visible and "<b>" in widget.tune_reason.value
+    widget.tune_button.native.click()
+    finish(widget)
+    assert rms(viewer.layers["hum denoised"].data - clean) < 0.2 * rms(noisy - clean)
+    empty = viewer.layers["hum taken as empty"]
+    corners = np.array([layer.world_to_data(empty.data_to_world(x)) for x in empty.data[0]])
+    assert corners[:, 1].min() >= 120 and not widget.tune_button.visible
 
 
 def test_denoise_with_a_clean_reference_tunes_first(viewer, dock, finish):

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, ndimage
+from scipy.sparse.linalg import LinearOperator, cg
 
 LARGEST_BLOCK = 16
 # Steps between blocks must pass those within them by this many standard errors, and this share.
 SIGNIFICANCE, LEAST_EXCESS = 6, 0.15
-RINGS, ROUNDS = 48, 2
+RINGS, ROUNDS, STEPS = 48, 2, 5
 
 
 class Edges(NamedTuple):
@@ -83,36 +84,63 @@ def filled(plane: np.ndarray) -> np.ndarray:
     return plane[*ndimage.distance_transform_edt(missing, None, False, True)]
 
 
-def _wiener(x: np.ndarray, block: tuple[int, int]) -> tuple[np.ndarray, float]:
-    """Offsets z of unit variance in x = scene + B z, and their RMS error. B is `enlarged`.
+def _sums(pixels: np.ndarray, block: tuple[int, int]) -> np.ndarray:
+    rows = pixels.reshape(-1, block[0], pixels.shape[1]).sum(1)
+    return rows.reshape(len(rows), -1, block[1]).sum(2)
 
-    With S the scene's covariance, z = (B' S^-1 B + 1)^-1 B' S^-1 x. Cosine transforms make both S
-    and B' S^-1 B diagonal. S is measured in rings of frequency, from what the last round left.
+
+def _filtered(x: np.ndarray, response: np.ndarray) -> np.ndarray:
+    """Multiplies its cosine coefficients by a response, which mirrors it at its edges."""
+    return fft.idctn(fft.dctn(x) * response)
+
+
+def _scene_spectrum(x: np.ndarray, block: tuple[int, int]) -> tuple[np.ndarray, ...]:
+    """In x = scene + B z, where B is `enlarged` and z has unit variance: S, z, and its precision P.
+
+    With S the scene's covariance, P = B' S^-1 B + 1 and z = P^-1 B' S^-1 x. Cosine transforms make
+    both S and P diagonal. S is measured in rings of frequency, from what the last round left.
     """
-
-    def weighed(coefficients: np.ndarray) -> np.ndarray:
-        """B' S^-1, from and to cosine coefficients."""
-        pixels = fft.idctn(coefficients / spectrum, norm="ortho")
-        sums = pixels.reshape(shape[0], block[0], -1).sum(1).reshape(*shape, block[1]).sum(2)
-        return fft.dctn(sums, norm="ortho")
-
-    def spread(coefficients: np.ndarray) -> np.ndarray:
-        """B, from and to cosine coefficients."""
-        return fft.dctn(enlarged(fft.idctn(coefficients, norm="ortho"), block), norm="ortho")
-
-    shape = len(x) // block[0], x.shape[1] // block[1]
     radius = np.hypot(*np.ogrid[0 : 1 : len(x) * 1j, 0 : 1 : x.shape[1] * 1j])
     rings = (RINGS * np.sqrt(radius)).astype(int)
     counts = np.maximum(np.bincount(rings.ravel()), 1)
-    image, probe = fft.dctn(x, norm="ortho"), spread(np.ones(shape, np.float32))
+    probe = enlarged(fft.idctn(np.ones_like(_sums(x, block))), block)
     # The first round takes the scene for as smooth as a micrograph, with faint white noise.
     spectrum = (0.01 + 0.01 / (radius + 0.01) ** 4).astype(np.float32)
+    offsets = None
     for _ in range(ROUNDS):
-        precision = weighed(probe) + 1
-        offsets = weighed(image) / precision
-        power = np.bincount(rings.ravel(), np.square(image - spread(offsets)).ravel()) / counts
-        spectrum = (power + 1e-4).astype(np.float32)[rings]
-    return fft.idctn(offsets, norm="ortho"), float(np.sqrt(np.mean(1 / precision.clip(1))))
+        if offsets is not None:
+            power = np.square(fft.dctn(x - enlarged(offsets, block), norm="ortho"))
+            spectrum = (np.bincount(rings.ravel(), power.ravel()) / counts + 1e-4)[rings]
+            spectrum = spectrum.astype(np.float32)
+        precision = fft.dctn(_sums(_filtered(probe, 1 / spectrum), block)).clip(0) + 1
+        offsets = _filtered(_sums(_filtered(x, 1 / spectrum), block), 1 / precision)
+    return spectrum, np.asarray(offsets), precision
+
+
+def _offsets(x: np.ndarray, block: tuple[int, int]) -> tuple[np.ndarray, float]:
+    """The z of `_scene_spectrum`, refined, and its expected RMS error.
+
+    A scene is smooth in most places and sharp in a few, whose steps are no offsets. So S^-1 becomes
+    S^-1/2 W S^-1/2, with weights W that are low where it is sharp. Conjugate gradients solve that.
+    """
+    spectrum, offsets, precision = _scene_spectrum(x, block)
+    whitening, shape = spectrum**-0.5, offsets.shape
+    rest = _filtered(x - enlarged(offsets, block), whitening)
+    power = ndimage.gaussian_filter(rest**2, 1.5)
+    weights = 1 / (power / (power.mean() + 1e-20) + 0.05)
+
+    def weighed(white: np.ndarray) -> np.ndarray:
+        return _sums(_filtered(weights * white, whitening), block).ravel()
+
+    def system(z: np.ndarray) -> np.ndarray:
+        return weighed(_filtered(enlarged(z.reshape(shape), block), whitening)) + z
+
+    matrix, guess = (
+        LinearOperator((offsets.size,) * 2, apply, dtype=x.dtype)
+        for apply in (system, lambda z: _filtered(z.reshape(shape), 1 / precision).ravel())
+    )
+    step = cg(matrix, weighed(rest) - offsets.ravel(), maxiter=STEPS, M=guess)[0]
+    return offsets + step.reshape(shape), float(np.sqrt(np.mean(1 / precision)))
 
 
 def fit_blocks(plane: np.ndarray, block: tuple[int, int]) -> tuple[np.ndarray, float]:
@@ -123,6 +151,6 @@ def fit_blocks(plane: np.ndarray, block: tuple[int, int]) -> tuple[np.ndarray, f
     plane = filled(plane)
     padding = [(-s % b, (s - n) % b) for s, b, n in zip(starts, block, plane.shape, strict=True)]
     sigma = variance**0.5
-    offsets, error = _wiener(np.pad(plane - plane.mean(), padding, "edge") / sigma, block)
+    offsets, error = _offsets(np.pad(plane - plane.mean(), padding, "edge") / sigma, block)
     offsets = enlarged(offsets.clip(-4, 4) * sigma, block)[padding[0][0] :, padding[1][0] :]
     return offsets[: len(plane), : plane.shape[1]], error * sigma

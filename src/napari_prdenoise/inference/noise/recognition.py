@@ -9,13 +9,14 @@ import numpy as np
 from napari_prdenoise.arrays import ImageArray, regions
 from napari_prdenoise.inference.noise.fixed_pattern import fitting_pattern, without_pattern
 from napari_prdenoise.inference.noise.metering import measure_planes, meter_for, to_own_units
+from napari_prdenoise.inference.noise.signature import signature
 from napari_prdenoise.inference.noise.structure import Structure
 from napari_prdenoise.inference.noise.survey import read_floats
-from napari_prdenoise.models.model import KnownNoise, Model, Variant, load_model
+from napari_prdenoise.models.model import KnownNoise, Model, Variant
 
 SIDE, PATCHES = 320, 4
-# Spectra are alike if the logs of their bands' RMS differ by less than this, as an RMS.
-ALIKE = 0.22
+# Signatures are alike within this distance. Noise that is correlated by 0.4 lies 0.3 from white.
+ALIKE = 0.25
 # Levels are alike within this factor, in the image's units or as a share of its range.
 LEVELS = 3.0
 
@@ -48,19 +49,17 @@ def _patches(image: ImageArray, channels: int) -> Iterator[tuple[np.ndarray, flo
 
 
 def read_noise(variant: Variant, structure: Structure, image: ImageArray) -> list[Reading]:
-    """The spectrum by the default meter, which all models can share, and the level by its own."""
-    default, readings = load_model("fusion").variant(variant.channels), []
-    assert default is not None
+    """What a few patches show of the noise that the filter leaves, by the variant's own meter."""
+    readings = []
     for patch, unit in _patches(image, variant.channels):
         x = structure.filtered(patch)[None]
-        spectrum = measure_planes(x, meter_for(default)).traits[..., :-1].ravel()
         share = float(measure_planes(x, meter_for(variant)).sigma.mean())
-        readings.append(Reading(spectrum, share * float(unit), share))
+        readings.append(Reading(signature(x[0]), share * float(unit), share))
     return readings
 
 
 def _resembles(reading: Reading, known: KnownNoise) -> bool:
-    distance = np.sqrt(np.square(known.spectra - reading.spectrum).mean(1)).min(initial=np.inf)
+    distance = np.linalg.norm(known.spectra - reading.spectrum, axis=1).min()
     levels = (reading.sigma, known.sigmas), (reading.share, known.shares)
     return distance < ALIKE and any(low / LEVELS <= x <= high * LEVELS for x, (low, high) in levels)
 

@@ -69,7 +69,8 @@ class Structure:
         for index in np.ndindex(planes.shape[:-2]):
             if self and np.isfinite(planes[index]).any():
                 waves, offsets, errors[index] = self.fit(planes[index])
-                found[index] = (waves + offsets) * np.isfinite(planes[index])
+                both, present = waves + offsets, np.isfinite(planes[index])
+                found[index] = (both - both[present].mean()) * present  # Intensity is conserved.
         return found, errors
 
     def filtered(self, planes: np.ndarray) -> np.ndarray:

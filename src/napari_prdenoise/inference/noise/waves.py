@@ -11,8 +11,8 @@ from scipy import fft, ndimage
 PROMINENCE, AROUND = 40, 8
 # Slower waves cannot be told from a specimen's shading.
 LONGEST_PERIOD, MOST_WAVES = 40, 40
-# The amplitude and phase are means under a Gaussian of this sigma in pixels, so they may wander.
-WINDOW = 24
+# The amplitude and phase are means under Gaussians of these sigmas in pixels, so they may wander.
+WIDE, NARROW = 96, 24
 
 
 def _detail(plane: np.ndarray, side: int) -> np.ndarray:
@@ -53,28 +53,24 @@ def find_waves(plane: np.ndarray) -> np.ndarray:
     slowest = max(1 / LONGEST_PERIOD, 3 / shape.min())
     peaks = (top >= least).all(1) & (np.linalg.norm(found, axis=1) > slowest)
     found = found[peaks][np.argsort(-top[peaks, 0])][: 2 * MOST_WAVES]
-    repeated = np.tril(separation(found, found) < 0.5 / WINDOW, -1).any(1)
+    repeated = np.tril(separation(found, found) < 0.5 / NARROW, -1).any(1)
     return found[~repeated][:MOST_WAVES]
 
 
-def _windows(size: int) -> np.ndarray:
-    """Gaussians (n, size) that are WINDOW apart, and add up to 1 at each pixel."""
-    centres = np.arange(0, size + WINDOW, WINDOW)[:, None]
-    windows = np.exp(-(((np.arange(size) - centres) / WINDOW) ** 2).clip(max=30) / 2)
+def _windows(size: int, sigma: int) -> np.ndarray:
+    """Gaussians (n, size) that are `sigma` apart, and add up to 1 at each pixel."""
+    centres = np.arange(0, size + sigma, sigma)[:, None]
+    windows = np.exp(-(((np.arange(size) - centres) / sigma) ** 2).clip(max=30) / 2)
     return (windows / windows.sum(0)).astype(np.float32)
 
 
-def fit_waves(plane: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    """The sum of the waves in a plane that have these frequencies.
+def _demodulated(plane: np.ndarray, frequencies: np.ndarray, sigma: int, rounds: int) -> np.ndarray:
+    """The waves whose amplitude in each window is the mean of plane * exp(-2 pi i f . position).
 
-    Each is demodulated: its complex amplitude in a window is the mean there of the plane times
-    exp(-2 pi i f . position). The scene is high-passed away first, which changes the waves a
-    little, so the fit is repeated on what is left.
+    The scene is high-passed away first, which changes the waves a little, so each further round
+    fits what the last one left.
     """
-    found = np.zeros(plane.shape, np.float32)
-    if not len(frequencies):
-        return found
-    down, across = map(_windows, plane.shape)
+    down, across = (_windows(size, sigma) for size in plane.shape)
     weights = np.maximum(down @ np.isfinite(plane) @ across.T, 1).astype(np.float32)
     rows, columns = (
         windows * np.exp(-2j * np.pi * f[:, None, None] * np.arange(size)).astype(np.complex64)
@@ -82,10 +78,29 @@ def fit_waves(plane: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
     )
     # A real wave is half at f and half at -f, unless the two are one, at the pixels' own period.
     apart = np.linalg.norm(2 * frequencies - (2 * frequencies).round(), axis=1)
-    factors = 2 / (1 + np.exp(-((2 * np.pi * WINDOW * apart) ** 2)))
-    side = int(1 / np.abs(frequencies).max(1).min()) | 1
-    for _ in range(3):
+    width = min(sigma, min(plane.shape) / 4)
+    factors = (2 / (1 + np.exp(-((2 * np.pi * width * apart) ** 2)))).astype(np.float32)
+    side, found = int(1 / np.abs(frequencies).max(1).min()) | 1, np.zeros(plane.shape, np.float32)
+    for _ in range(rounds):
         amplitudes = rows @ _detail(plane - found, max(side, 3)) @ columns.swapaxes(1, 2) / weights
-        parts = factors[:, None, None].astype(np.float32) * amplitudes @ columns.conj()
+        parts = factors[:, None, None] * amplitudes @ columns.conj()
         found += (np.vstack(rows).conj().T @ np.vstack(parts)).real
     return found
+
+
+def fit_waves(plane: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+    """The sum of the waves in a plane that have these frequencies.
+
+    Narrow windows follow a wave that wanders, but take in more of the scene. So what they add
+    counts only as far as it passes what they find at right angles, where there is only scene.
+    """
+    if not len(frequencies):
+        return np.zeros(plane.shape, np.float32)
+    steady = _demodulated(plane, frequencies, WIDE, 3)
+    wandering, chance = (
+        _demodulated(plane - steady, each, NARROW, 1)
+        for each in (frequencies, frequencies[:, ::-1] * (1, -1))
+    )
+    if (share := 1 - 3 * chance.var() / (wandering.var() + 1e-30)) <= 0:
+        return steady
+    return steady + share * _demodulated(plane - steady, frequencies, NARROW, 3)

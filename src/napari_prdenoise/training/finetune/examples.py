@@ -48,8 +48,8 @@ def _layers(patch: Patch, blocks: int) -> np.ndarray:
     return np.concatenate([[patch.noisy, patch.clean], patch.neighbours, lacking])
 
 
-def _true_noise(noisy: Tensor, clean: Tensor) -> NoiseModel:
-    """That of the noisy half alone, though the pair's difference holds the reference's too.
+def own_noise(noisy: Tensor, clean: Tensor) -> Tensor:
+    """A pair's difference, scaled to the noisy half's noise, since it holds the reference's too.
 
     The scene adds the same power to both halves, so the noisy one has this share of the noise:
     1 / 2 + (power(noisy) - power(clean)) / (2 * power(noisy - clean)), taken between pixels.
@@ -57,7 +57,11 @@ def _true_noise(noisy: Tensor, clean: Tensor) -> NoiseModel:
     halves = noisy + 0 * clean, clean + 0 * noisy, noisy - clean
     a, b, both = (x.diff(dim=2).square().nanmean((1, 2, 3), keepdim=True) for x in halves)
     share = (0.5 + (a - b) / (2 * both)).nan_to_num(1).clamp(0.5, 1)
-    return NoiseModel.fit(noisy, clean, (noisy - clean) * share.sqrt())
+    return (noisy - clean) * share.sqrt()
+
+
+def _true_noise(noisy: Tensor, clean: Tensor) -> NoiseModel:
+    return NoiseModel.fit(noisy, clean, own_noise(noisy, clean))
 
 
 def _told(patches: list[Patch], sources: list[Tensor], pixels: int) -> Iterator[Batch]:

@@ -1,6 +1,7 @@
 """Turns the pairs that people acquire into matched patches to train on."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +24,15 @@ MOST_WARP, MOST_BLUR = 0.15, 0.4
 
 class HarmfulPairError(ValueError):
     """A true pair that would do harm. Among others, it is left out rather than refused."""
+
+
+def check_size(name: str, sides: Sequence[int]) -> None:
+    """Refuse planes that are too small."""
+    if min(sides) < SMALLEST_SIDE:
+        raise ValueError(
+            f"{name} is too small to train and validate on. "
+            f"Use at least {SMALLEST_SIDE} x {SMALLEST_SIDE} pixels."
+        )
 
 
 def _regions(pair: ImagePair, count: int) -> list[Region]:
@@ -165,12 +175,7 @@ def match_pair(
     Raises HarmfulPairError for a warped or blurred reference, and ValueError for a pair that is too
     small, unrelated, identical, swapped or without structure.
     """
-    sizes = [regions.shape_of(pair.region)[pair.axes.index(letter)] for letter in "YX"]
-    if min(sizes) < SMALLEST_SIDE:
-        raise ValueError(
-            f"{name} is too small to train and validate on. "
-            f"Use at least {SMALLEST_SIDE} x {SMALLEST_SIDE} pixels."
-        )
+    check_size(name, [regions.shape_of(pair.region)[pair.axes.index(letter)] for letter in "YX"])
     places, patches, spans, shifts = _regions(pair, count), [], [], []
     for i, place in enumerate(places):
         patch, span = _read(pair, place, series)

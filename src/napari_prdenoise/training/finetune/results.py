@@ -20,6 +20,28 @@ class TuningProgress(Progress):
 
 
 @dataclass(frozen=True)
+class EmptyPart:
+    """A part of the image called `name` that was taken for noise alone."""
+
+    name: str
+    rows: range
+    columns: range
+
+    def moved(self, down: int, right: int) -> "EmptyPart":
+        """The same part, in an image that begins this much further up and left."""
+        rows, columns = (
+            range(x.start + by, x.stop + by) for x, by in ((self.rows, down), (self.columns, right))
+        )
+        return EmptyPart(self.name, rows, columns)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.name}: the noise was taken from the emptiest part, rows {self.rows[0]} to "
+            f"{self.rows[-1]} and columns {self.columns[0]} to {self.columns[-1]}."
+        )
+
+
+@dataclass(frozen=True)
 class TuningResult:
     """`model` is the base model unless that was `improved` on. Its `report` says how it went.
 
@@ -29,3 +51,4 @@ class TuningResult:
     model: "Model"
     improved: bool
     save_error: OSError | None = None
+    empty: tuple[EmptyPart, ...] = ()

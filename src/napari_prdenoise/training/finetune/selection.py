@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
-from napari_prdenoise.arrays import ImagePair
+import numpy as np
+
+from napari_prdenoise.arrays import ImageArray, ImagePair
 from napari_prdenoise.arrays.axes import stack_axes
 from napari_prdenoise.inference.noise.metering import measure_planes, meter_for
 from napari_prdenoise.inference.noise.plane_noise import PlaneNoise
@@ -16,14 +18,24 @@ from napari_prdenoise.training.finetune.matching import HarmfulPairError, match_
 from napari_prdenoise.training.finetune.patches import Patch, evenly_spaced
 
 
-def _variants(model: Model, pairs: list[ImagePair], context: str | int | None) -> list[Variant]:
-    """What most of the pairs call for; colour only if all of them allow it."""
-    if not all(pair.first.is_rgb for pair in pairs):
+def suitable_variants(
+    model: Model, images: list[ImageArray], context: str | int | None
+) -> list[Variant]:
+    """What most of the images call for; colour only if all of them allow it."""
+    if not all(image.is_rgb for image in images):
         if model.variant(1) is None:
-            raise ValueError(f"'{model.name}' is a colour model, but not every pair is RGB.")
+            raise ValueError(f"'{model.name}' is a colour model, but not every image is RGB.")
         model = replace(model, variants=tuple(v for v in model.variants if v.channels == 1))
-    chosen = [choose_variants(model, p.first, context) for p in evenly_spaced(pairs, 5)]
+    chosen = [choose_variants(model, image, context) for image in evenly_spaced(images, 5)]
     return max(chosen, key=chosen.count)
+
+
+def for_noise(variants: list[Variant], noisy: list[np.ndarray]) -> Variant:
+    """Of variants that differ in their range of noise, the one for these planes (sample, Y, X)."""
+    if len(variants) == 1:
+        return variants[0]
+    parts = [measure_planes(x[None], meter_for(variants[0])) for x in evenly_spaced(noisy, 8)]
+    return variants[nearest_variant(variants, PlaneNoise.joined(parts))]
 
 
 def _series(pair: ImagePair, variant: Variant, context: str | int | None) -> Job[Series | None]:
@@ -35,15 +47,12 @@ def _series(pair: ImagePair, variant: Variant, context: str | int | None) -> Job
 
 
 def select_patches(
-    pairs: dict[str, ImagePair], model: Model, context: str | int | None, count: int
-) -> Job[tuple[Variant, list[Patch], list[str]]]:
-    """Choose the variant to tune, and about `count` matched patches to tune it on.
+    pairs: dict[str, ImagePair], variant: Variant, context: str | int | None, count: int
+) -> Job[tuple[list[Patch], list[str]]]:
+    """About `count` matched patches, and a sentence for each pair on what was done to it.
 
-    The third value holds a sentence for each pair on what was done to it. A pair that would do harm
-    is left out, and raises only if no other is left.
+    A pair that would do harm is left out, and raises only if no other is left.
     """
-    variants = _variants(model, list(pairs.values()), context)
-    variant, channels = variants[0], variants[0].channels
     patches: list[Patch] = []
     names, notes = evenly_spaced(list(pairs), count), []
     for name in names:
@@ -56,15 +65,8 @@ def select_patches(
             if name == names[-1] and not patches:
                 raise
             found, note = [], f"{error} The pair was left out."
-        for patch in found:
-            patches += [
-                patch[slice(i, i + channels),] for i in range(0, len(patch.noisy), channels)
-            ]
+        patches += found
         notes.append(note)
     if len(names) < len(pairs):
         notes.append(f"{len(names)} of the {len(pairs)} pairs were used; a longer time uses more.")
-    if len(variants) > 1:
-        noisy = (patch.noisy[None] for patch in evenly_spaced(patches, 8))
-        noise = PlaneNoise.joined([measure_planes(x, meter_for(variant)) for x in noisy])
-        variant = variants[nearest_variant(variants, noise)]
-    return variant, patches, notes
+    return patches, notes

@@ -3,7 +3,9 @@
 from typing import Any
 
 import napari
+import numpy as np
 from magicgui.widgets import Container
+from napari.layers import Image
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDockWidget
 
@@ -15,6 +17,7 @@ from napari_prdenoise.widgets.common.opengl import guard_against_mesa_crash
 from napari_prdenoise.widgets.common.settings_form import SettingsForm
 from napari_prdenoise.widgets.common.sources.lineage import follow_splits
 from napari_prdenoise.widgets.common.subscriptions import Subscriptions
+from napari_prdenoise.widgets.common.view_region import shown_axes
 
 
 def unwrap(viewer: Any) -> napari.Viewer:
@@ -123,6 +126,25 @@ def announce_model(viewer: napari.Viewer, tuned: TuningResult) -> str:
     if tuned.improved and not tuned.save_error:
         offer_model(viewer, tuned.model.name)
     return f"The model could not be saved: {tuned.save_error}" if tuned.save_error else ""
+
+
+def show_empty_parts(viewer: napari.Viewer, tuned: TuningResult, layers: dict[str, Image]) -> None:
+    """Outline where the noise was taken from. `layers` has those tuned on, by their names there."""
+    for name, layer in layers.items():
+        if parts := [part for part in tuned.empty if part.name == name]:
+            boxes = [[[p.rows[0], p.columns[0]], [p.rows[-1], p.columns[-1]]] for p in parts]
+            axes = shown_axes(viewer, layer)[-2:]
+            placed = {key: np.asarray(getattr(layer, key))[axes] for key in ("scale", "translate")}
+            selected = list(viewer.layers.selection)
+            viewer.add_shapes(
+                boxes,
+                name=f"{layer.name} taken as empty",
+                face_color="transparent",
+                edge_color="cyan",
+                units=[layer.units[axis] for axis in axes],
+                **placed,
+            )
+            viewer.layers.selection = selected
 
 
 def show_comparison(viewer: napari.Viewer) -> None:

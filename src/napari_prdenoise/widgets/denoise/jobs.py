@@ -15,6 +15,7 @@ from napari_prdenoise.io.metadata import FileImage, Header, file_order
 from napari_prdenoise.io.ome_zarr.reader import read_levels
 from napari_prdenoise.jobs import Job, Progress, part_of
 from napari_prdenoise.settings import TUNING_SECONDS, Settings
+from napari_prdenoise.training.finetune.data import TuningData
 from napari_prdenoise.training.finetune.results import TuningResult
 from napari_prdenoise.widgets.common import Source
 from napari_prdenoise.workflows.denoise import SPIKE_COUNT, Destination, plan_image
@@ -126,12 +127,16 @@ def denoise_layers(
 
 
 def tune_and_denoise(
-    source: Source, clean: Source, store: Path | None, settings: Settings
+    source: Source, clean: Source | None, store: Path | None, settings: Settings
 ) -> Job[tuple[list[LayerResult], TuningResult]]:
-    """Fine-tune on a layer and its reference, and denoise it with the better of the two models."""
-    pair = ImagePair.of(source.data, clean.data, source.header(settings.axes).axes)
-    name = source.name
-    tuning = tune_and_keep({f"1. {name}": pair}, settings, f"{name} tuned", TUNING_SECONDS)
+    """Fine-tune on a layer and any reference, and denoise it with the better of the two models."""
+    name, axes = source.name, source.header(settings.axes).axes
+    files = tuple(x.path for x in (source, clean) if x and x.path)
+    if clean:
+        data = TuningData({name: ImagePair.of(source.data, clean.data, axes)}, files=files)
+    else:
+        data = TuningData(noisy={name: ImageArray.of(source.data, axes)}, files=files)
+    tuning = tune_and_keep(data, settings, f"{name} tuned", TUNING_SECONDS)
     tuned = yield from part_of(tuning, 0, 9, 10, "Fine-tuning…")
     denoising = denoise_layers([source], [store], replace(settings, model=tuned.model))
     return (yield from part_of(denoising, 9, 1, 10, "Denoising…")), tuned

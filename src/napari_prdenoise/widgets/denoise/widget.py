@@ -9,10 +9,10 @@ from napari.layers import Image
 
 from napari_prdenoise.memory import fits_in_memory
 from napari_prdenoise.models.catalogue import architectures
-from napari_prdenoise.settings import Settings
+from napari_prdenoise.settings import TUNING_SECONDS, Settings
 from napari_prdenoise.training.finetune.results import TuningResult
 from napari_prdenoise.widgets.common import Background, Source, controls
-from napari_prdenoise.widgets.common.dock import SettingsDock, announce_model
+from napari_prdenoise.widgets.common.dock import SettingsDock, announce_model, show_empty_parts
 from napari_prdenoise.widgets.common.helper_layers import image_layers
 from napari_prdenoise.widgets.common.layers import MAP_KEY, RECORD_KEY
 from napari_prdenoise.widgets.common.settings_form import FORMAT_NAMES
@@ -37,6 +37,7 @@ class DenoiseWidget(SettingsDock):
         super().__init__(napari_viewer)
         self._running: list[Hashable] = []  # The unique_id of each layer that the job reads.
         self._last_selected: list[Hashable] = []
+        self._offered_for: list[Hashable] = []
 
         self.layer = ComboBox(label="Layer", choices=self._layer_choices)
         self.neighbours = ContextPicker()
@@ -45,6 +46,10 @@ class DenoiseWidget(SettingsDock):
         self.reference = ComboBox(label="Clean reference", choices=self._reference_choices)
         self.reference.tooltip = "Fine-tune on the layer and this one for 30 s, and then denoise."
         self.button = PushButton(text="Denoise")
+        self.tune_reason = controls.text_label()
+        self.tune_button = PushButton(text=f"Learn this noise and denoise ({TUNING_SECONDS} s)")
+        self.tune_button.tooltip = "Fine-tune on the layer alone, with no clean image."
+        self.tuning_offer = controls.Panel(self.tune_reason, self.tune_button)
         self.save_button = PushButton(text="Save result…")
         self.save_button.tooltip = (
             "Save the selected results, or the latest, with their axes and calibration."
@@ -53,7 +58,8 @@ class DenoiseWidget(SettingsDock):
 
         main = controls.form(self.layer, *self.settings.main)
         self.extend([main, self.neighbours, self.live, self.button, self.progress])
-        self.extend([self.save_button, self.features, self.device_label])
+        self.extend([self.tuning_offer, self.save_button, self.features, self.device_label])
+        self.tuning_offer.hide()
         self._advanced_form = controls.form(self.reference, *self.settings.advanced)
         self.advanced = controls.folded("Advanced", self._advanced_form)
         self.native.layout().insertWidget(3, self.advanced)
@@ -66,6 +72,8 @@ class DenoiseWidget(SettingsDock):
         self._device_job.failed.connect(self._show_device)
         self.progress.job.busy_changed.connect(self._update_buttons)
         self.button.clicked.connect(self.run)
+        self.tune_button.clicked.connect(self.tune_and_run)
+        self.layer.changed.connect(self._withdraw_offer)
         self.save_button.clicked.connect(self.save)
         self.settings.device.changed.connect(self._find_device)
         self.features.button.clicked.connect(self.show_features)
@@ -88,6 +96,23 @@ class DenoiseWidget(SettingsDock):
 
     def run(self) -> None:
         """Denoise the chosen layers in the background."""
+        self._start(tune=bool(self.reference.value))
+
+    def tune_and_run(self) -> None:
+        """Fine-tune on the chosen layer, which needs no reference, and then denoise it."""
+        self._start(tune=True)
+
+    def offer_tuning(self, reason: str) -> None:
+        """Show the button for `tune_and_run` under a reason, until the next run or layer."""
+        self.tune_reason.value = reason
+        self._offered_for = [layer.unique_id for layer in self._chosen()]
+        self.tuning_offer.show()
+
+    def _withdraw_offer(self) -> None:
+        if self._offered_for != [layer.unique_id for layer in self._chosen()]:
+            self.tuning_offer.hide()
+
+    def _start(self, tune: bool) -> None:
         layers, settings = self._chosen(), self._settings()
         if settings is None:
             return
@@ -96,6 +121,9 @@ class DenoiseWidget(SettingsDock):
             return
         if self.reference.value and len(layers) > 1:
             self._note("A clean reference goes with one layer. For several pairs, use Fine-tune.")
+            return
+        if tune and len(layers) > 1:
+            self._note("Choose one layer to learn from. For several, use Fine-tune.")
             return
         sources, stores = [Source.of(layer) for layer in layers], []
         for source in sources:
@@ -112,8 +140,9 @@ class DenoiseWidget(SettingsDock):
                     return
             stores.append(store)
         self.live.value = False
-        if self.reference.value:
-            clean = Source.of(self.reference.value)
+        self.tuning_offer.hide()
+        if tune:
+            clean = Source.of(self.reference.value) if self.reference.value else None
             job = jobs.tune_and_denoise(sources[0], clean, stores[0], settings)
             self.progress.job.start(job, self._add_tuned_results)
         else:
@@ -185,7 +214,7 @@ class DenoiseWidget(SettingsDock):
     def _update_buttons(self) -> None:
         idle = not self.progress.job.busy
         self.button.enabled = idle and bool(image_layers(self._viewer))
-        self.save_button.enabled = idle
+        self.save_button.enabled = self.tune_button.enabled = idle
         self.save_button.visible = bool(self._results())
 
     def _update_options(self) -> None:
@@ -208,6 +237,8 @@ class DenoiseWidget(SettingsDock):
         results, tuned = outcome
         self._add_results(results)
         self.reference.value = False
+        [layer] = (x for x in self._viewer.layers if x.unique_id in self._running)
+        show_empty_parts(self._viewer, tuned, {results[0].record["source"]: layer})
         self._note(f"{tuned.model.report}\n{announce_model(self._viewer, tuned)}".strip())
 
     def _add_results(self, outcome: list[LayerResult]) -> None:

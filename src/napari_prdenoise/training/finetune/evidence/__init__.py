@@ -1,0 +1,1 @@
+"""What shows the noise of images that have no reference."""

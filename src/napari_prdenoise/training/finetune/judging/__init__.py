@@ -1,0 +1,1 @@
+"""What decides whether tuning did good: held-out scores and fidelity floors."""

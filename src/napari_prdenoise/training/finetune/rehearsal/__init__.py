@@ -1,0 +1,1 @@
+"""Made-up scenes under the user's noise, whose truth is known."""
