@@ -44,7 +44,9 @@ def frames(kind, count=8):
 
 
 def test_a_blank_gives_a_model_that_travels_and_says_when_it_is_not_at_home(tmp_path):
-    prd.finetune(cells() + hum(0), blank=100 + hum(1, (90, 70)), seconds=2, name="hum")
+    hot = cells() + hum(0)
+    hot[60, 60] = 65535
+    prd.finetune(hot, blank=100 + hum(1, (90, 70)), seconds=2, name="hum")
     clean = cells(5, (200, 260))
     for level in (0.5, 2):
         noisy = clean + level * hum(2, clean.shape)
@@ -59,7 +61,7 @@ def test_a_blank_gives_a_model_that_travels_and_says_when_it_is_not_at_home(tmp_
 
 def test_a_stack_gives_a_model_for_single_frames_and_for_stacks():
     stack = frames(blocks, 6)
-    model = prd.finetune(stack, seconds=2)
+    model = prd.finetune(np.insert(stack, 3, np.nan, 0), seconds=2)
     assert "blocks of 3 x 3" in model.report and "paired with the mean" in model.report
     assert gain(stack, prd.denoise(stack, model, axes="TYX"), cells()) > 10
     noisy, clean = (cells(3) + blocks(20))[1:, 2:], cells(3)[1:, 2:]

@@ -12,8 +12,9 @@ from scipy import fft, ndimage
 from scipy.sparse.linalg import LinearOperator, cg
 
 LARGEST_BLOCK = 16
-# Steps between blocks must pass those within them by this many standard errors, and this share.
-SIGNIFICANCE, LEAST_EXCESS = 6, 0.15
+# Steps between blocks must pass those within them by this many standard errors. They must also
+# pass them by a share: the first where the size is known, and the second where any size may do.
+SIGNIFICANCE, LEAST_EXCESS, CLEAR_EXCESS = 6, 0.15, 0.6
 RINGS, ROUNDS, STEPS = 48, 2, 5
 
 
@@ -38,7 +39,7 @@ def _step_powers(plane: np.ndarray, axis: int) -> np.ndarray:
     return products.clip(-limit, limit).mean(1 - axis).filled(np.nan)
 
 
-def _edges(powers: np.ndarray, size: int) -> Edges:
+def _edges(powers: np.ndarray, size: int, share: float = LEAST_EXCESS) -> Edges:
     """A step between two blocks has twice the offsets' variance more than one within a block."""
     table = powers[: len(powers) // size * size].reshape(-1, size)
     table = table[np.isfinite(table).all(1)]
@@ -47,7 +48,7 @@ def _edges(powers: np.ndarray, size: int) -> Edges:
     last = int(table.mean(0).argmax())
     within = np.delete(table, last, 1).mean(1)
     excess = table[:, last] - within
-    least = max(SIGNIFICANCE * excess.std() / len(table) ** 0.5, LEAST_EXCESS * within.mean())
+    least = max(SIGNIFICANCE * excess.std() / len(table) ** 0.5, share * within.mean())
     return Edges((last + 1) % size, float(excess.mean() / 2 * (excess.mean() > least)))
 
 
@@ -56,7 +57,9 @@ def find_block(plane: np.ndarray) -> tuple[int, int]:
     sizes = []
     for axis in range(2):
         powers = _step_powers(plane, axis)
-        variances = [_edges(powers, size).variance for size in range(2, LARGEST_BLOCK + 1)]
+        variances = [
+            _edges(powers, size, CLEAR_EXCESS).variance for size in range(2, LARGEST_BLOCK + 1)
+        ]
         # Chance can favour a multiple of the size, whose edges are edges too.
         sizes.append(
             2 + int(np.argmax(variances >= 0.8 * np.max(variances))) if any(variances) else 1

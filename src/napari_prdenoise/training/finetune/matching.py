@@ -59,7 +59,7 @@ def _mask(pair: ImagePair, region: Region) -> np.ndarray:
     return pair.mask[inner[pair.axes.index("Y")], inner[pair.axes.index("X")]]
 
 
-def _hide_spikes(planes: np.ndarray) -> None:
+def hide_spikes(planes: np.ndarray) -> None:
     """A hot pixel in either half would set the gain, and teach nothing."""
     samples = planes[:, None]
     noise = measure_planes(samples, meter_for(load_model("fusion").variants[0]))
@@ -73,7 +73,7 @@ def _read(pair: ImagePair, region: Region, series: Series | None) -> tuple[Patch
     # The network never sees a noisy image's flat patches, but a reference's are good targets.
     reference, clean = to_own_units(clean, hide_flat=False)
     for planes in (noisy, clean):
-        _hide_spikes(planes[0])
+        hide_spikes(planes[0])
     neighbours, counts = np.empty((0, *noisy.shape[1:]), np.float32), np.empty(0, np.float32)
     if series is not None:
         span = series.needed(region[series.axis], pair.first.shape[series.axis])

@@ -5,6 +5,7 @@ import torch
 
 from napari_prdenoise.arrays import ImageArray, Region, regions
 from napari_prdenoise.arrays.axes import channel_axis
+from napari_prdenoise.inference.noise.block_offsets import filled
 from napari_prdenoise.inference.noise.metering import on_grid, to_own_units
 from napari_prdenoise.inference.noise.survey import read_floats
 from napari_prdenoise.models.networks.non_blind.noise_model import haar_powers
@@ -13,6 +14,7 @@ from napari_prdenoise.training.finetune.evidence.emptiness import (
     flattened,
     shows_specimen,
 )
+from napari_prdenoise.training.finetune.matching import hide_spikes
 from napari_prdenoise.training.finetune.patches import Sample, evenly_spaced
 from napari_prdenoise.training.finetune.results import EmptyPart
 
@@ -29,6 +31,13 @@ def _channel(image: ImageArray, place: Region) -> int:
 
 def _powers(planes: np.ndarray) -> torch.Tensor:
     return haar_powers(on_grid(planes[None]))[..., :6].nan_to_num().sum(1)
+
+
+def without_spikes(planes: np.ndarray) -> np.ndarray:
+    """Planes (sample, Y, X) with their hot pixels filled in, as they are before a network runs."""
+    hidden = planes.copy()
+    hide_spikes(hidden)
+    return np.stack([*map(filled, hidden)]) + 0 * planes
 
 
 def check_blank(blank: ImageArray) -> None:
@@ -50,6 +59,7 @@ def blank_samples(image: ImageArray, blank: ImageArray, count: int) -> list[Samp
         own, [noise] = to_own_units(read_floats(blank, part))
         if not (units.unit.any() and own.unit.any()):
             continue
+        planes, noise = without_spikes(planes), without_spikes(noise)
         if any(map(shows_specimen, noise)):
             raise ValueError(NOT_BLANK)
         noise = np.stack([*map(flattened, noise)]) * np.float32(own.unit.max() / units.unit.max())
@@ -71,6 +81,7 @@ def empty_samples(image: ImageArray, name: str, count: int) -> list[tuple[Sample
     found = []
     for place in regions.sample(image.shape, image.axes, SEARCHED_SIDE, count):
         units, [planes] = to_own_units(read_floats(image, place))
+        planes = without_spikes(planes)
         if window := find_empty(planes):
             noise = np.stack([*map(flattened, planes[:, *window])])
             part = EmptyPart(name, *(range(side.start, side.stop) for side in window))

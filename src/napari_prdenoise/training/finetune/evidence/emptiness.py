@@ -18,6 +18,8 @@ WHITE, EMPTY = 0.35, 0.58
 # An empty part varies this many times less than the fullest, and lies within this share of the
 # darkest or the brightest, unless it is plainly white noise.
 CONTRAST, OUTER = 4, 0.25
+# A larger square that varies over this many times as much as the smallest takes in some specimen.
+LARGER = 1.8
 
 
 @lru_cache(8)
@@ -50,7 +52,8 @@ def shows_specimen(plane: np.ndarray) -> bool:
     return binned_power(x, BIN) > SPECIMEN * binned_power(x, 1)
 
 
-def _emptiest_window(plane: np.ndarray, side: int) -> tuple[slice, slice] | None:
+def _emptiest_window(plane: np.ndarray, side: int) -> tuple[tuple[slice, slice], float] | None:
+    """The square of this side that varies least, and its variation, if it passes for empty."""
     bins, n = bin_sums(plane, BIN) / BIN**2, side // BIN
     if min(bins.shape) < n:
         return None
@@ -68,7 +71,8 @@ def _emptiest_window(plane: np.ndarray, side: int) -> tuple[slice, slice] | None
     low, high = np.nanpercentile(bins, [1, 99])
     outer = abs(values[best].mean() - (low + high) / 2) > (0.5 - OUTER) * (high - low)
     stands_out = np.nanmax(variation) > CONTRAST * variation[best]
-    return window if stands_out and ratio < (EMPTY if outer else WHITE) else None
+    empty = stands_out and ratio < (EMPTY if outer else WHITE)
+    return (window, variation[best]) if empty else None
 
 
 def find_empty(planes: np.ndarray) -> tuple[slice, slice] | None:
@@ -78,4 +82,5 @@ def find_empty(planes: np.ndarray) -> tuple[slice, slice] | None:
     """
     shown = [plane for plane in planes if np.isfinite(plane).any()]
     plane = without_waves(np.mean(shown, 0)) if shown else planes[0]
-    return next(filter(None, (_emptiest_window(plane, side) for side in SIDES)), None)
+    found = [*filter(None, (_emptiest_window(plane, side) for side in SIDES))]
+    return next((window for window, x in found if x <= LARGER * found[-1][1]), None)

@@ -103,9 +103,12 @@ def _add_frames(
         planes = read_floats(image, regions.along(place, axis, slice(place[axis].start, stop)))
         # One above another, the planes get one unit.
         units, [x] = to_own_units(np.concatenate(planes, 1)[None])
-        if (frames := Frames(np.stack(np.split(x, len(planes), 1)))).reach:
+        shown = [
+            blanks.without_spikes(p) for p in np.split(x, len(planes), 1) if np.isfinite(p).any()
+        ]
+        if len(shown) >= FEWEST_FRAMES and (frames := Frames(np.stack(shown))).reach:
             unit = float(units.unit.max())
-            chosen = evenly_spaced(range(len(planes)), max(count // len(places), 2))
+            chosen = evenly_spaced(range(len(shown)), max(count // len(places), 2))
             evidence.pairs += [replace(frames.pair(i), unit=unit) for i in chosen]
             evidence.stacks += [frames.with_neighbours(around)] if around else []
             used, evidence.of_frames = used + len(chosen), True

@@ -100,8 +100,6 @@ class NoiseSource:
             field = rest / variance[..., None].sqrt()
         shot = curve._replace(variances=extra.relu())
         field = field[..., : sample.noise.shape[1], : sample.noise.shape[2]]
-        # Hot pixels are replaced before a network runs, so it need not learn them.
-        field = field.clamp(-20, 20)
         strengths = (_rms(np.array(part)) for part in (waves, offsets))
         return cls(field, curve, shot, structure, next(strengths), next(strengths), sample.unit)
 
