@@ -43,7 +43,7 @@ def tune(*arguments, **options):
     start = CLOCK()
     model = prd.finetune(*arguments, seconds=ARGS.seconds, **options)
     steps = model.variants[0].provenance["steps"] if model.variants[0].tuned else "its"
-    print(f"    After {steps} steps in {CLOCK() - start:.0f} s:", *model.report.splitlines()[:3])
+    print(f"    After {steps} steps in {CLOCK() - start:.0f} s:", *model.report.splitlines()[:2])
     return model
 
 

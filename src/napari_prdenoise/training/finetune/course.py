@@ -1,6 +1,7 @@
 """From the evidence to what a network is trained on, and what judges it."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from napari_prdenoise.inference.backends.devices import Device
 from napari_prdenoise.inference.noise.metering import on_grid
 from napari_prdenoise.inference.noise.structure import Structure
 from napari_prdenoise.jobs import Job, Progress
+from napari_prdenoise.models.model import Variant
 from napari_prdenoise.models.spec import Needs
 from napari_prdenoise.training.finetune import holdout
 from napari_prdenoise.training.finetune.evidence.gathering import MOST_SAMPLES, Evidence
@@ -17,11 +19,20 @@ from napari_prdenoise.training.finetune.patches import Patch, Sample, evenly_spa
 from napari_prdenoise.training.finetune.rehearsal.scenes import made_up, own_scenes, seeded
 from napari_prdenoise.training.finetune.rehearsal.sources import NoiseSource, find_structure
 
-MOST_SCENES, SCENE_SIDE = 4, 256
+MOST_SCENES, SAMPLE_SIDE = 4, 256
 # Made-up pairs come this many at a time, so that a job can be cancelled between them.
 ROUND = 17
-# A stack's planes all show the same, so a few of them are enough to judge by.
-FRAME_STRIPS = 5
+# So many patches judge the weights: of a stack's own planes, which all show the same, and of
+# others. Fewer decide on a filter.
+FRAME_STRIPS, STRIPS, TRIALS = 5, holdout.VALIDATION_PATCHES, 3
+
+
+class Scores(NamedTuple):
+    """Held-out PSNR: as it was, after the base model, and after both the filter and that."""
+
+    noisy: float
+    base: float
+    filtered: float
 
 
 @dataclass(frozen=True)
@@ -35,12 +46,12 @@ class Course:
     strips, stack_strips
         Held-out pairs, alone and with neighbours. Without real ones, the first are made up from
         held-out pixels of the blank.
+    exact
+        Made-up pairs at the user's own level that are not trained on.
     unfiltered
         A few pairs as they were, for the base model's loss.
     source
         Noise to check the floors under.
-    noisy_psnr, base_psnr, filtered_psnr
-        Of the strips as they were, after the base model, and after both the filter and that.
     """
 
     structure: Structure
@@ -48,85 +59,105 @@ class Course:
     made_up: list[Patch]
     strips: list[Patch]
     stack_strips: list[Patch]
+    exact: list[Patch]
     unfiltered: list[Patch]
     source: NoiseSource
-    noisy_psnr: float
-    base_psnr: float
-    filtered_psnr: float
+    scores: Scores
 
 
-def _samples(pairs: list[Patch]) -> list[Sample]:
-    samples = []
-    for pair in evenly_spaced(pairs, 3 * MOST_SAMPLES):
-        [noise] = own_noise(on_grid(pair.noisy[None]), on_grid(pair.clean[None])).numpy()
-        height, width = pair.noisy.shape[1:]
-        samples.append(Sample(noise[:, :height, :width], pair.clean, pair.unit, paired=True))
-    return evenly_spaced([x for x in samples if x.shows_noise], MOST_SAMPLES)
+def _middle(planes: np.ndarray) -> np.ndarray:
+    corner = (max(size - SAMPLE_SIDE, 0) // 32 * 16 for size in planes.shape[1:])
+    return planes[:, *(slice(start, start + SAMPLE_SIDE) for start in corner)]
 
 
-def _filtered(patch: Patch, structure: Structure, reference: bool = True) -> Patch:
-    """A real `reference` may be a frame that has the structure too."""
-    noisy, neighbours = structure.filtered(patch.noisy), structure.filtered(patch.neighbours)
-    clean = structure.filtered(patch.clean) if reference else patch.clean
-    return replace(patch, noisy=noisy, clean=clean, neighbours=neighbours)
+def _sample(pair: Patch) -> Sample:
+    """From the pair's middle, unless a region or missing pixels leave little there."""
+    noisy, clean = _middle(pair.noisy), _middle(pair.clean)
+    if np.isfinite(noisy - clean).mean() < 0.25:
+        noisy, clean = pair.noisy, pair.clean
+    [noise] = own_noise(on_grid(noisy[None]), on_grid(clean[None])).numpy()
+    return Sample(noise[:, : noisy.shape[1], : noisy.shape[2]], clean, pair.unit, paired=True)
 
 
-def _scene(sample: Sample, evidence: Evidence, structure: Structure, device: Device) -> np.ndarray:
-    """The middle of a sample's image, as clean as the base model gets it."""
-    corner = (max(size - SCENE_SIDE, 0) // 2 for size in sample.image.shape[1:])
-    planes = structure.filtered(sample.image)[:, *(slice(c, c + SCENE_SIDE) for c in corner)]
-    return denoised(Patch.of(planes, planes), evidence.variant, device)
+def _scene(sample: Sample, base: Variant, structure: Structure, device: Device) -> np.ndarray:
+    """A sample's image, as clean as the base model gets it."""
+    planes = structure.filtered(sample.image if sample.paired else _middle(sample.image))
+    return denoised(Patch.of(planes, planes), base, device)
+
+
+@dataclass(frozen=True)
+class _Judging:
+    """Scores the base on patches. Of real ones, only the strips along an `edge` are held out."""
+
+    base: Variant
+    device: Device
+    edge: int | None
+
+    def filtered(self, patch: Patch, structure: Structure) -> Patch:
+        """A real reference may be a frame that has the structure too."""
+        noisy, neighbours = structure.filtered(patch.noisy), structure.filtered(patch.neighbours)
+        clean = patch.clean if self.edge is None else structure.filtered(patch.clean)
+        return replace(patch, noisy=noisy, clean=clean, neighbours=neighbours)
+
+    def strips(self, patches: list[Patch]) -> list[Patch]:
+        return patches if self.edge is None else holdout.hold_out(patches, self.edge)[1]
+
+    def scores(self, patches: list[Patch], structure: Structure) -> tuple[list[Patch], Scores]:
+        """The filtered strips, and how the base does on them with the filter and without."""
+        filtered = [self.filtered(patch, structure) for patch in patches]
+        plain = [replace(a, clean=b.clean) for a, b in zip(patches, filtered, strict=True)]
+        plain, filtered = self.strips(plain), self.strips(filtered)
+        if not plain:
+            raise ValueError("No region is left to validate on. Use a larger image or region.")
+        noisy, base = (psnr(plain, variant, self.device) for variant in (None, self.base))
+        after = psnr(filtered, self.base, self.device) if structure else base
+        return filtered, Scores(noisy, base, after)
+
+    def proven(self, structure: Structure, patches: list[Patch], margin: float) -> Structure:
+        """The structure if filtering it out gains `margin` on a few patches, or else none."""
+        shown = [patch for patch in patches if self.strips([patch])]
+        if not (structure and shown):
+            return Structure()
+        scores = self.scores(evenly_spaced(shown, TRIALS), structure)[1]
+        return structure if scores.filtered >= scores.base + margin else Structure()
 
 
 def prepare(evidence: Evidence, count: int, margin: float, device: Device) -> Job[Course]:
     """With about `count` made-up pairs. A filter is kept if it gains `margin` on the strips."""
     base, pairs = evidence.variant, evidence.pairs
-    edge = holdout.choose_edge(pairs) if pairs else 0
-    samples = _samples(holdout.hold_out(pairs, edge)[0]) + evidence.blanks
-    if not samples:
+    judging = _Judging(base, device, holdout.choose_edge(pairs) if pairs else None)
+    rest = holdout.hold_out(pairs, judging.edge)[0] if pairs else []
+    samples = [x for x in map(_sample, evenly_spaced(rest, 3 * MOST_SAMPLES)) if x.shows_noise]
+    if not (samples := evenly_spaced(samples, MOST_SAMPLES) + evidence.blanks):
         raise ValueError("No region is left to train on. Use a larger image or region.")
+    judges = evenly_spaced(pairs, FRAME_STRIPS if evidence.of_frames else STRIPS)
     structure = find_structure(samples) if base.spec.needs is Needs.NOISE_MODEL else Structure()
+    if pairs:
+        structure = judging.proven(structure, judges, margin)
+
     sources, planes = [NoiseSource.of(sample, structure) for sample in samples], []
     for sample in evenly_spaced(samples, MOST_SCENES):
         yield Progress(0, 1)
-        planes.append(_scene(sample, evidence, structure, device))
+        planes.append(_scene(sample, base, structure, device))
     # With no second frame, the base may have left all of the noise in the user's scenes.
-    scenes = own_scenes(planes, blur=0 if pairs else 1)
-
-    judges, spare = (
-        evenly_spaced(pairs, FRAME_STRIPS if evidence.of_frames else holdout.VALIDATION_PATCHES),
-        sources,
-    )
+    scenes, spare = own_scenes(planes, blur=0 if pairs else 1), sources
     if not pairs:
         sources, spare = map(list, zip(*(source.split() for source in sources), strict=True))
-        with seeded(1):
-            judges = made_up(scenes, spare, holdout.VALIDATION_PATCHES, varied=False)
-
-    def strips(patches: list[Patch]) -> list[Patch]:
-        return holdout.hold_out(patches, edge)[1] if pairs else patches
-
-    filtered = [_filtered(patch, structure, bool(pairs)) for patch in judges]
-    plain = strips([replace(a, clean=b.clean) for a, b in zip(judges, filtered, strict=True)])
-    if not plain:
-        raise ValueError("No region is left to validate on. Use a larger image or region.")
-    base_psnr = psnr(plain, base, device)
-    filtered_psnr = psnr(strips(filtered), base, device) if structure else base_psnr
-    if structure and filtered_psnr < base_psnr + margin:
-        structure, filtered, plain = Structure(), judges, strips(judges)
-        filtered_psnr = base_psnr = psnr(plain, base, device)
+    with seeded(1):
+        exact = made_up(scenes, spare, FRAME_STRIPS if pairs else STRIPS, varied=False)
+    if not pairs:
+        judges, structure = exact, judging.proven(structure, exact, margin)
+    exact = [replace(patch, noisy=structure.filtered(patch.noisy)) for patch in exact]
+    strips, scores = judging.scores(judges, structure)
 
     real, rehearsed = [], []
     for pair in pairs:
         yield Progress(0, 1)
-        real += holdout.hold_out([_filtered(pair, structure)], edge)[0]
+        real += holdout.hold_out([judging.filtered(pair, structure)], judging.edge)[0]
     for seed in range(max(round(count / ROUND), 1)):
         yield Progress(0, 1)
         with seeded(3 + seed):
-            rehearsed += [
-                _filtered(x, structure, False) for x in made_up(scenes, sources, ROUND, True)
-            ]
-    stacks = strips([_filtered(patch, structure) for patch in evidence.stacks])
-    scores = psnr(plain, None, device), base_psnr, filtered_psnr
-    return Course(
-        structure, real, rehearsed, strips(filtered), stacks, judges[:4], spare[0], *scores
-    )
+            drawn = made_up(scenes, sources, ROUND, varied=True)
+        rehearsed += [replace(patch, noisy=structure.filtered(patch.noisy)) for patch in drawn]
+    stacks = judging.strips([judging.filtered(patch, structure) for patch in evidence.stacks])
+    return Course(structure, real, rehearsed, strips, stacks, exact, judges[:4], spare[0], scores)

@@ -32,6 +32,8 @@ from napari_prdenoise.training.optimiser import Batch, Optimiser
 # like those that were trained on, which flatters the weights, so they must gain more there.
 MARGIN, MADE_UP_MARGIN = 0.15, 1.0
 VALIDATIONS, WARM_UP_STEPS = 10, 20
+# Between validations, training sees this many times their pixels, or they would take its time.
+PIXELS_BETWEEN = 1.5
 BATCH_PIXELS = {"cpu": 21_000, "cuda": 260_000, "mps": 66_000}
 PATCHES_PER_SECOND, FEWEST_PATCHES, MOST_PATCHES = 1.2, 8, 128
 # So many real batches go with each made-up one: of the user's pairs, and of a stack's own planes.
@@ -79,7 +81,7 @@ def tune(
 ) -> Job[TuningResult]:
     """Tune `settings.model` on the user's pairs, or on noisy images alone.
 
-    Part of the evidence is held out, and is scored VALIDATIONS times within `seconds`. The best
+    Part of the evidence is held out, and is scored up to VALIDATIONS times in `seconds`. The best
     weights are returned if they beat the base. Setting `stop` ends with the best so far. Nothing
     is saved.
     """
@@ -107,13 +109,15 @@ def _tune(
     optimiser, batches = _optimiser(base, course, real_batches, target)
     begun = perf_counter()
     clock = Clock(max((1 - SPARE) * seconds - (begun - started), seconds / 2), WARM_UP_STEPS)
-    yield TuningProgress(0, 1, loss=_base_loss(base, course), psnr=course.base_psnr)
-    checkpoints, validated = [], 0
+    yield TuningProgress(0, 1, loss=_base_loss(base, course), psnr=course.scores.base)
+    checkpoints, validated, seen = [], 0, 0
+    cost = PIXELS_BETWEEN * sum(strip.noisy[0].size for strip in course.strips)
     for loss in fit(optimiser, batches.__next__, clock):
         clock.seconds = perf_counter() - begun  # Validation comes out of the user's time too.
         stopping, score = stop is not None and stop.is_set(), None
-        if stopping or int(clock.fraction * VALIDATIONS) > validated:
-            validated = int(clock.fraction * VALIDATIONS)
+        stage = int(clock.fraction * VALIDATIONS)
+        if stopping or clock.fraction == 1 or (stage > validated and clock.pixels >= seen + cost):
+            validated, seen = stage, clock.pixels
             weights = Variant(_as_saved(optimiser.network), {"recipe": TUNING}, base.sigmas)
             score = psnr(course.strips, weights, target)
             checkpoints.append(Checkpoint(weights, score))
@@ -126,7 +130,7 @@ def _tune(
     deciding = decide(checkpoints, evidence, course, margin, floors, target)
     kept, notes = yield from part_of(deciding, 1, 0, 1, "Checking for harm…")
     tuned = kept.psnr if kept else max(checkpoint.psnr for checkpoint in checkpoints)
-    scores = {"noisy": course.noisy_psnr, "base": course.base_psnr, "tuned": tuned}
+    scores = {"noisy": course.scores.noisy, "base": course.scores.base, "tuned": tuned}
     if kept:
         provenance = {
             "recipe": TUNING,

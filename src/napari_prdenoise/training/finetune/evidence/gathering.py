@@ -167,6 +167,8 @@ def gather(data: TuningData, model: Model, context: str | int | None, count: int
     parts of the images do, and a ValueError says what would do if there are none.
     """
     variants = suitable_variants(model, data.images, context)
+    if variants[0].channels > 1:
+        count = -(-count // 2)  # Colour patches take far longer to match.
     if data.pairs:
         pairs, notes = yield from select_patches(data.pairs, variants[0], context, count)
         evidence = Evidence(variants[0], evenly_spaced(data.images, count), pairs, notes=notes)

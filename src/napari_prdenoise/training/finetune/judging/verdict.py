@@ -13,7 +13,7 @@ from napari_prdenoise.models.model import TUNING, KnownNoise, Variant
 from napari_prdenoise.training.finetune.course import Course
 from napari_prdenoise.training.finetune.evidence.gathering import Evidence
 from napari_prdenoise.training.finetune.judging.floors import Floors
-from napari_prdenoise.training.finetune.judging.validation import psnr
+from napari_prdenoise.training.finetune.judging.validation import calibrated, psnr
 from napari_prdenoise.training.finetune.patches import evenly_spaced
 
 # So many of the best checkpoints may try the floors, and so many images go into the record.
@@ -83,14 +83,15 @@ def decide(
     halfway = _halfway(ranked[0].variant, base)
     tempered = Checkpoint(halfway, psnr(course.strips, halfway, device))
     ranked.insert(0 if tempered.psnr > ranked[0].psnr - NEARLY else TRIES, tempered)
-    options = [x for x in ranked[: TRIES + 1] if x.psnr >= course.filtered_psnr + margin]
+    options = [x for x in ranked[: TRIES + 1] if x.psnr >= course.scores.filtered + margin]
     if course.structure or evidence.pattern is not None:
-        options.append(Checkpoint(base, course.filtered_psnr))
+        options.append(Checkpoint(base, course.scores.filtered))
     for option in options:
         yield Progress(1, 1)
         retrained = option.variant is not base
         stacks = retrained and (not floors or _serves_stacks(option.variant, base, course, device))
-        whole = _whole(option.variant, evidence, course, stacks)
+        weights = calibrated(option.variant, course.exact, device) if retrained else base
+        whole = _whole(weights, evidence, course, stacks)
         if floors and (name := (yield from floors.broken_by(whole))):
             broken = name
             continue
