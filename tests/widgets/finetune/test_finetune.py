@@ -108,7 +108,9 @@ def test_denoise_offers_one_press_that_needs_no_reference(viewer, dock, finish, 
     assert widget.tune_button.visible and "<b>" in widget.tune_reason.value
     widget.tune_button.native.click()
     finish(widget)
-    assert rms(viewer.layers["hum denoised"].data - clean) < 0.2 * rms(noisy - clean)
+    assert "It filters out interference" in widget.progress.status.value
+    [result] = (x for x in viewer.layers if "prdenoise" in x.metadata)
+    assert rms(result.data - clean) < 0.2 * rms(noisy - clean)
     empty = viewer.layers["hum taken as empty"]
     corners = np.array([layer.world_to_data(empty.data_to_world(x)) for x in empty.data[0]])
     assert corners[:, 1].min() >= 120 and not widget.tune_button.visible
