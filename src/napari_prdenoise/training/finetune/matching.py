@@ -1,6 +1,7 @@
 """Turns the pairs that people acquire into matched patches to train on."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +24,15 @@ MOST_WARP, MOST_BLUR = 0.15, 0.4
 
 class HarmfulPairError(ValueError):
     """A true pair that would do harm. Among others, it is left out rather than refused."""
+
+
+def check_size(name: str, sides: Sequence[int]) -> None:
+    """Refuse planes that are too small."""
+    if min(sides) < SMALLEST_SIDE:
+        raise ValueError(
+            f"{name} is too small to train and validate on. "
+            f"Use at least {SMALLEST_SIDE} x {SMALLEST_SIDE} pixels."
+        )
 
 
 def _regions(pair: ImagePair, count: int) -> list[Region]:
@@ -49,7 +59,7 @@ def _mask(pair: ImagePair, region: Region) -> np.ndarray:
     return pair.mask[inner[pair.axes.index("Y")], inner[pair.axes.index("X")]]
 
 
-def _hide_spikes(planes: np.ndarray) -> None:
+def hide_spikes(planes: np.ndarray) -> None:
     """A hot pixel in either half would set the gain, and teach nothing."""
     samples = planes[:, None]
     noise = measure_planes(samples, meter_for(load_model("fusion").variants[0]))
@@ -63,7 +73,7 @@ def _read(pair: ImagePair, region: Region, series: Series | None) -> tuple[Patch
     # The network never sees a noisy image's flat patches, but a reference's are good targets.
     reference, clean = to_own_units(clean, hide_flat=False)
     for planes in (noisy, clean):
-        _hide_spikes(planes[0])
+        hide_spikes(planes[0])
     neighbours, counts = np.empty((0, *noisy.shape[1:]), np.float32), np.empty(0, np.float32)
     if series is not None:
         span = series.needed(region[series.axis], pair.first.shape[series.axis])
@@ -165,12 +175,7 @@ def match_pair(
     Raises HarmfulPairError for a warped or blurred reference, and ValueError for a pair that is too
     small, unrelated, identical, swapped or without structure.
     """
-    sizes = [regions.shape_of(pair.region)[pair.axes.index(letter)] for letter in "YX"]
-    if min(sizes) < SMALLEST_SIDE:
-        raise ValueError(
-            f"{name} is too small to train and validate on. "
-            f"Use at least {SMALLEST_SIDE} x {SMALLEST_SIDE} pixels."
-        )
+    check_size(name, [regions.shape_of(pair.region)[pair.axes.index(letter)] for letter in "YX"])
     places, patches, spans, shifts = _regions(pair, count), [], [], []
     for i, place in enumerate(places):
         patch, span = _read(pair, place, series)
