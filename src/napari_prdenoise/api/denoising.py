@@ -84,7 +84,8 @@ def denoise(
     Warns
     -----
     UserWarning
-        If next to no noise was found, or if rounding to `dtype` loses intensity.
+        If next to no noise was found, if the noise is unlike what a tuned model knows, if rounding
+        to `dtype` loses intensity, or if a GPU is not used.
     """
     from napari_prdenoise.inference.engine import denoise_region
 

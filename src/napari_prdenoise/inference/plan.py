@@ -15,9 +15,9 @@ from napari_prdenoise.arrays.dtypes import error_dtype
 from napari_prdenoise.inference import invalid, treatment
 from napari_prdenoise.inference.backends.base import Device
 from napari_prdenoise.inference.noise.estimate import faint_channels, summarise
-from napari_prdenoise.inference.noise.structure import Structure
 from napari_prdenoise.inference.noise.survey import ImageNoise
 from napari_prdenoise.inference.series.neighbours import Series
+from napari_prdenoise.inference.tuned.structure import Structure
 from napari_prdenoise.models.model import Variant
 from napari_prdenoise.models.spec import Footprint
 

@@ -7,19 +7,19 @@ from napari_prdenoise.arrays.axes import channel_axis, context_axis
 from napari_prdenoise.arrays.dtypes import result_dtype
 from napari_prdenoise.inference.backends.devices import choose_device
 from napari_prdenoise.inference.colour import is_true_colour
-from napari_prdenoise.inference.noise.fixed_pattern import without_pattern
 from napari_prdenoise.inference.noise.metering import measure_planes, meter_for
 from napari_prdenoise.inference.noise.plane_noise import PlaneNoise
-from napari_prdenoise.inference.noise.recognition import recognise, unfamiliar
 from napari_prdenoise.inference.noise.survey import ImageNoise, survey
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.inference.series.choice import choose_series
 from napari_prdenoise.inference.treatment import nearest_variant
+from napari_prdenoise.inference.tuned.fixed_pattern import without_pattern
+from napari_prdenoise.inference.tuned.recognition import recognise, unfamiliar
 from napari_prdenoise.jobs import Job, part_of
 from napari_prdenoise.models.model import Model, Variant, load_model
 from napari_prdenoise.settings import Settings
 
-DEFAULT_TILE = {"cpu": 512, "mps": 1024, "cuda": 1536}
+DEFAULT_TILE = {"cpu": 512, "mps": 1024, "cuda": 2048}
 
 
 def choose_variants(model: Model, image: ImageArray, context: str | int | None) -> list[Variant]:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from napari_prdenoise.models.networks.base import Network
+from napari_prdenoise.models.networks.layers import layout_on
 from napari_prdenoise.training.losses import Loss
 
 # The tensors that a loss takes after the network. Each has one entry for each example.
@@ -32,7 +33,8 @@ class Optimiser:
     """
 
     def __init__(self, network: Network, precision: torch.dtype, loss: Loss) -> None:
-        self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        layout = layout_on(next(network.parameters()).device)
+        self.network = network.to(memory_format=layout)  # type: ignore[call-overload]
         self.precision = torch.bfloat16 if precision == torch.bfloat16 else torch.float32
         self.loss = loss
         ends = {p for module in network.adam_layers() for p in module.parameters()}
@@ -70,10 +72,10 @@ class Optimiser:
         for kernel, momentum in zip(self.hidden, self.momenta, strict=True):
             if kernel.grad is not None:
                 ahead = kernel.grad.lerp(momentum.lerp_(kernel.grad, 1 - MOMENTUM), MOMENTUM)
-                matrix = kernel.permute(0, 2, 3, 1).view(len(kernel), -1)
-                update = ahead.permute(0, 2, 3, 1).reshape(matrix.shape)
-                size = max(len(matrix) / matrix.shape[1], 1) ** 0.5
-                matrix.mul_(keep).addcmul_(_orthogonal(update, self.precision), rate, value=-size)
+                rows = ahead.permute(0, 2, 3, 1)
+                update = _orthogonal(rows.flatten(1), self.precision).reshape(rows.shape)
+                size = max(len(rows) / rows[0].numel(), 1) ** 0.5
+                kernel.mul_(keep).addcmul_(update.permute(0, 3, 1, 2), rate, value=-size)
 
     def state_dict(self) -> dict[str, Any]:
         """What a checkpoint needs in order to go on."""

@@ -75,6 +75,8 @@ def describe(record: dict[str, Any]) -> str:
     lines = [f"Noise: {levels} ({record['noise_source']})."]
     if record["neighbours"]:
         lines.append(f"Used {record['neighbours']}.")
+    if "filtered" in record:
+        lines.append(f"Filtered out {record['filtered']}.")
     if record.get(SPIKE_COUNT):
         verb = "Removed" if record["spikes"] == "remove" else "Kept"
         lines.append(f"{verb} hot or dead pixels: {record[SPIKE_COUNT]:,}.")

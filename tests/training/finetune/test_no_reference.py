@@ -11,7 +11,7 @@ from scipy import ndimage
 
 import napari_prdenoise as prd
 from napari_prdenoise.arrays import ImageArray
-from napari_prdenoise.inference.noise.block_offsets import enlarged
+from napari_prdenoise.inference.tuned.block_offsets import enlarged
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.training.finetune import finetuning
 from napari_prdenoise.training.finetune.evidence.dark import find_pattern

@@ -104,8 +104,10 @@ def test_denoise_offers_one_press_that_needs_no_reference(viewer, dock, finish, 
     widget = dock(DenoiseWidget)
     qtbot.waitUntil(lambda: widget.button.visible)
     assert not widget.tune_button.visible
-    widget.offer_tuning("A <b>pattern</b> is left in.")
-    assert widget.tune_button.visible and "<b>" in widget.tune_reason.value
+    widget.button.native.click()
+    finish(widget)
+    assert widget.tune_button.visible and "pattern are left in" in widget.tune_reason.value
+    del viewer.layers["hum denoised"]
     widget.tune_button.native.click()
     finish(widget)
     assert "It filters out interference" in widget.progress.status.value

@@ -145,8 +145,8 @@ class FusionNetwork(Network):
         """
         x = shallow = self.shallow(x, extra)
         outputs = []
-        for block in self.blocks:
-            x = block(x, shallow, fast if block.scale > 1 else 0)
+        for block, sizes in zip(self.blocks, self.sizes.blocks, strict=True):
+            x = block(x, shallow, fast if sizes.scale > 1 else 0)
             outputs.append(x)
         x, outputs = self.merge(outputs), []  # Frees them.
         return self.attention(shallow, x)

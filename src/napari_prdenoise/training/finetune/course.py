@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_prdenoise.inference.backends.devices import Device
+from napari_prdenoise.inference.backends.base import Device
 from napari_prdenoise.inference.noise.metering import on_grid
-from napari_prdenoise.inference.noise.structure import Structure
+from napari_prdenoise.inference.tuned.structure import Structure
 from napari_prdenoise.jobs import Job, Progress
 from napari_prdenoise.models.model import Variant
 from napari_prdenoise.models.spec import Needs

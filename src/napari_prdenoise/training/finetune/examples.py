@@ -104,7 +104,11 @@ def examples(
         layers = _layers(patch, blocks)
         if needs is Needs.EVEN_NOISE:
             noise = measure_planes(patch.noisy[None], meter_for(variant))
-            layers = stabiliser_for(variant, noise).apply(noise.to_units(layers))
+            layers = (
+                stabiliser_for(variant, noise)
+                .apply(noise.to_units(torch.from_numpy(layers)))
+                .numpy()
+            )
         elif needs is Needs.NOTHING:
             layers *= NOISE / np.sqrt(np.nanmean(np.square(patch.noisy - patch.clean)))
         sources.append(torch.from_numpy(layers).to(device))

@@ -12,7 +12,8 @@ from time import perf_counter
 import numpy as np
 import torch
 
-from napari_prdenoise.inference.backends.devices import TURN, Device, choose_device
+from napari_prdenoise.inference.backends.base import TURN, Device
+from napari_prdenoise.inference.backends.devices import choose_device
 from napari_prdenoise.jobs import Job, holding, part_of
 from napari_prdenoise.models.model import TUNING, Model, Variant, load_model
 from napari_prdenoise.models.networks.base import Network
@@ -136,7 +137,7 @@ def _tune(
             "recipe": TUNING,
             "data": data.record,
             "training_seconds": round(clock.seconds, 1),
-            "device": str(target),
+            "device": str(replace(target, int8=False)),
             "steps": clock.steps,
             "validation_psnr": scores,
             "started_from": base.provenance,

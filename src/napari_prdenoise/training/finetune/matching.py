@@ -8,7 +8,8 @@ import numpy as np
 
 from napari_prdenoise.arrays import ImagePair, Region, regions
 from napari_prdenoise.arrays.axes import channel_axis
-from napari_prdenoise.arrays.pieces import Pieces
+from napari_prdenoise.inference.backends.transfers import upload
+from napari_prdenoise.inference.held import Held
 from napari_prdenoise.inference.noise.metering import measure_planes, meter_for, to_own_units
 from napari_prdenoise.inference.series.neighbours import Series, block_means
 from napari_prdenoise.inference.tiles import replace_spikes
@@ -63,7 +64,9 @@ def hide_spikes(planes: np.ndarray) -> None:
     """A hot pixel in either half would set the gain, and teach nothing."""
     samples = planes[:, None]
     noise = measure_planes(samples, meter_for(load_model("fusion").variants[0]))
-    samples[replace_spikes(noise.to_units(samples), noise, None)] = np.nan
+    samples[replace_spikes(noise.to_units(upload(samples)).contiguous(), noise, None).numpy()] = (
+        np.nan
+    )
 
 
 def _read(pair: ImagePair, region: Region, series: Series | None) -> tuple[Patch, np.ndarray]:
@@ -78,8 +81,8 @@ def _read(pair: ImagePair, region: Region, series: Series | None) -> tuple[Patch
     if series is not None:
         span = series.needed(region[series.axis], pair.first.shape[series.axis])
         wide = regions.grow(region, pair.axes, pair.first.shape, series.margin, 1)
-        held = Pieces.read(pair.first, regions.along(wide, series.axis, span))
-        [neighbours], [counts] = block_means(held, pair.axes, region, series, units)
+        held = Held.read(pair.first, regions.along(wide, series.axis, span))
+        neighbours, counts = (x[0].numpy() for x in block_means(held, region, series, units))
     spans = np.array([units.unit[0, 0] or 1, reference.unit[0, 0] or 1])
     return Patch(noisy[0], clean[0], neighbours, counts), spans
 

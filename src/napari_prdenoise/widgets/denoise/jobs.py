@@ -14,6 +14,8 @@ from napari_prdenoise.arrays.binning import pyramid
 from napari_prdenoise.io.metadata import FileImage, Header, file_order
 from napari_prdenoise.io.ome_zarr.reader import read_levels
 from napari_prdenoise.jobs import Job, Progress, part_of
+from napari_prdenoise.metrics.checks.job import quick_check
+from napari_prdenoise.metrics.checks.verdict import Kind
 from napari_prdenoise.settings import TUNING_SECONDS, Settings
 from napari_prdenoise.training.finetune.data import TuningData
 from napari_prdenoise.training.finetune.results import TuningResult
@@ -31,11 +33,13 @@ class LayerResult(NamedTuple):
     """A denoised layer's pyramid, or its one level, how it was made, and its calibration.
 
     `errors` holds the levels of any uncertainty map, and `error_limit` bounds most of its values.
+    `found` is what the checks found wrong with a sample of it.
     """
 
     levels: Sequence[Sliceable]
     record: dict[str, Any]
     header: Header
+    found: dict[Kind, str]
     errors: Sequence[Sliceable] = ()
     error_limit: float = 1.0
 
@@ -97,7 +101,9 @@ def _denoise_layer(
         record, order = output.header.provenance, np.argsort(file_order(plan.axes)).tolist()
         stores = [store, map_path(store)][: len(plan.dtypes)]
         pyramids = [[level.transpose(order) for level in read_levels(path)] for path in stores]
-    result = LayerResult(pyramids[0], record, source.calibration(plan.axes))
+    checking = quick_check(image, ImageArray(pyramids[0][0], plan.axes), plan)
+    verdict = yield from part_of(checking, 1, 0, 1)
+    result = LayerResult(pyramids[0], record, source.calibration(plan.axes), verdict.found)
     if not plan.uncertainty:
         return result
     limit = _upper_limit(ImageArray(pyramids[1][0], plan.axes))

@@ -8,6 +8,7 @@ from magicgui.widgets import CheckBox, ComboBox, PushButton
 from napari.layers import Image
 
 from napari_prdenoise.memory import fits_in_memory
+from napari_prdenoise.metrics.checks.verdict import Kind
 from napari_prdenoise.models.catalogue import architectures
 from napari_prdenoise.settings import TUNING_SECONDS, Settings
 from napari_prdenoise.training.finetune.results import TuningResult
@@ -28,6 +29,7 @@ from napari_prdenoise.workflows.denoise import Destination, choose_dtype, descri
 SELECTED = "All selected layers"
 # The rest of the free memory is left for napari and for the user's other work.
 MEMORY_SHARE = 0.5
+CURED_BY_TUNING = Kind.PATTERN_LEFT, Kind.NOISE_LEFT
 
 
 class DenoiseWidget(SettingsDock):
@@ -107,6 +109,7 @@ class DenoiseWidget(SettingsDock):
         self.tune_reason.value = reason
         self._offered_for = [layer.unique_id for layer in self._chosen()]
         self.tuning_offer.show()
+        self.tune_button.show()
 
     def _withdraw_offer(self) -> None:
         if self._offered_for != [layer.unique_id for layer in self._chosen()]:
@@ -236,7 +239,7 @@ class DenoiseWidget(SettingsDock):
     def _add_tuned_results(self, outcome: tuple[list[LayerResult], TuningResult]) -> None:
         results, tuned = outcome
         self._add_results(results)
-        self.reference.value = False
+        self.tune_button.visible = self.reference.value = False  # What it could do is done.
         [layer] = (x for x in self._viewer.layers if x.unique_id in self._running)
         show_empty_parts(self._viewer, tuned, {results[0].record["source"]: layer})
         self._note(f"{tuned.model.report}\n{announce_model(self._viewer, tuned)}".strip())
@@ -247,7 +250,15 @@ class DenoiseWidget(SettingsDock):
             add_layers(self._viewer, result, layers[unique_id])
         records = [result.record for result in outcome]
         seconds = sum(record["seconds"] for record in records)
-        findings = [f"{r['source']}: " * (len(records) > 1) + describe(r) for r in records]
+        findings, offers = [], []
+        for result in outcome:
+            found = dict(result.found)
+            if len(outcome) == 1:
+                offers = [found.pop(kind) for kind in CURED_BY_TUNING if kind in found]
+            prefix = f"{result.record['source']}: " * (len(outcome) > 1)
+            findings += [prefix + describe(result.record), *found.values()]
+        if offers:
+            self.offer_tuning("\n".join(offers))
         self._note(
             "\n".join(
                 [f"Done in {seconds:.2f} s, with the {records[-1]['variant']} network.", *findings]

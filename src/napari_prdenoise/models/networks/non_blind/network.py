@@ -91,8 +91,8 @@ class NonBlindNetwork(FusionNetwork):
         fast = copy.deepcopy(self)
         blocks = tuple(replace(b, units=0) if b.scale > 1 else b for b in self.sizes.blocks)
         fast.sizes = replace(self.sizes, blocks=blocks)
-        for block in fast.blocks:
-            if block.scale > 1:
+        for block, sizes in zip(fast.blocks, blocks, strict=True):
+            if not sizes.units:
                 block.units = nn.Sequential()
         return fast
 

@@ -5,9 +5,9 @@ import torch
 
 from napari_prdenoise.arrays import ImageArray, Region, regions
 from napari_prdenoise.arrays.axes import channel_axis
-from napari_prdenoise.inference.noise.block_offsets import filled
 from napari_prdenoise.inference.noise.metering import on_grid, to_own_units
 from napari_prdenoise.inference.noise.survey import read_floats
+from napari_prdenoise.inference.tuned.block_offsets import filled
 from napari_prdenoise.models.networks.non_blind.noise_model import haar_powers
 from napari_prdenoise.training.finetune.evidence.emptiness import (
     find_empty,

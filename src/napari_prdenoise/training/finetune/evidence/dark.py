@@ -4,7 +4,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from napari_prdenoise.arrays import ImageArray, regions
-from napari_prdenoise.inference.noise.waves import find_waves, fit_waves
+from napari_prdenoise.inference.tuned.waves import find_waves, fit_waves
 from napari_prdenoise.jobs import Job, Progress
 from napari_prdenoise.training.finetune.patches import evenly_spaced
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from napari_prdenoise.arrays.binning import bin_sums
-from napari_prdenoise.inference.noise.waves import find_waves, fit_waves
+from napari_prdenoise.inference.tuned.waves import find_waves, fit_waves
 
 BIN, SIDES = 8, (96, 64, 48)
 # Means over BIN x BIN pixels keep over this share of a specimen's variance. Of white noise they

@@ -6,12 +6,12 @@ import numpy as np
 
 from napari_prdenoise.arrays import ImageArray, regions
 from napari_prdenoise.arrays.axes import context_axis, describe_axis, stack_axes
-from napari_prdenoise.inference.noise.fixed_pattern import without_pattern
 from napari_prdenoise.inference.noise.metering import to_own_units
-from napari_prdenoise.inference.noise.recognition import shows_pattern
 from napari_prdenoise.inference.noise.survey import read_floats
 from napari_prdenoise.inference.series.choice import SHORTEST_UNLABELLED
 from napari_prdenoise.inference.series.runs import sample_runs
+from napari_prdenoise.inference.tuned.fixed_pattern import without_pattern
+from napari_prdenoise.inference.tuned.recognition import shows_pattern
 from napari_prdenoise.jobs import Job, Progress, part_of
 from napari_prdenoise.models.model import Model, Variant
 from napari_prdenoise.training.finetune.data import MOST_IMAGES, TuningData

@@ -4,8 +4,10 @@ import copy
 from dataclasses import replace
 
 import numpy as np
+from torch import Tensor
 
-from napari_prdenoise.inference.backends.devices import Device
+from napari_prdenoise.inference.backends.base import Device
+from napari_prdenoise.inference.backends.transfers import start, upload
 from napari_prdenoise.inference.noise.metering import measure_planes, meter_for
 from napari_prdenoise.inference.series.neighbours import BlockMeans
 from napari_prdenoise.inference.tiles import replace_spikes
@@ -24,13 +26,18 @@ def denoised(strip: Patch, variant: Variant, device: Device, errors: bool = Fals
     With `errors`, as many channels again hold the uncertainty map.
     """
     noise = measure_planes(strip.noisy[None], meter_for(variant))
-    x, around = noise.to_units(strip.noisy[None]), None
-    if len(strip.counts):
-        around = BlockMeans(noise.to_units(strip.neighbours)[None], strip.counts[None])
-    replace_spikes(x, noise, around)
-    found, *sigma = np.split(find_noise(variant, device, x, noise, around, errors)[0], 1 + errors)
+
+    def work() -> list[Tensor]:
+        x, around = noise.to_units(upload(strip.noisy[None]).to(device.home)), None
+        if len(strip.counts):
+            means = noise.to_units(upload(strip.neighbours).to(device.home))
+            around = BlockMeans(means[None], upload(strip.counts[None]).to(device.home))
+        replace_spikes(x := x.contiguous(), noise, around)
+        return [x[0], *find_noise(variant, device, x, noise, around, errors)[0].chunk(1 + errors)]
+
+    x, found, *sigma = start(device.home, work)()
     unit, centre = noise.unit[0, :, None, None], noise.centre[0, :, None, None]
-    return np.concatenate([(x[0] - found) * unit + centre, *(each * unit for each in sigma)])
+    return np.concatenate([(x - found) * unit + centre, *(each * unit for each in sigma)])
 
 
 def calibrated(variant: Variant, pairs: list[Patch], device: Device) -> Variant:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from napari_prdenoise.inference.backends.devices import Device
-from napari_prdenoise.inference.noise.recognition import read_noise
+from napari_prdenoise.inference.backends.base import Device
+from napari_prdenoise.inference.tuned.recognition import read_noise
 from napari_prdenoise.jobs import Job, Progress
 from napari_prdenoise.models.model import TUNING, KnownNoise, Variant
 from napari_prdenoise.training.finetune.course import Course

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from scipy.ndimage import gaussian_filter
 
-from napari_prdenoise.inference.noise.block_offsets import filled
+from napari_prdenoise.inference.tuned.block_offsets import filled
 from napari_prdenoise.training.finetune.patches import Patch
 from napari_prdenoise.training.finetune.rehearsal.sources import NoiseSource
 from napari_prdenoise.training.pretrain.synthesis import noise, structures, textures

@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from napari_prdenoise.inference.noise.block_offsets import enlarged, find_block
 from napari_prdenoise.inference.noise.metering import on_grid
-from napari_prdenoise.inference.noise.structure import DRIFT, NO_BLOCK, Structure
-from napari_prdenoise.inference.noise.waves import MOST_WAVES, find_waves, fit_waves, separation
+from napari_prdenoise.inference.tuned.block_offsets import enlarged, find_block
+from napari_prdenoise.inference.tuned.structure import DRIFT, NO_BLOCK, Structure
+from napari_prdenoise.inference.tuned.waves import MOST_WAVES, find_waves, fit_waves, separation
 from napari_prdenoise.models.networks.non_blind.meter import LAWS
 from napari_prdenoise.models.networks.non_blind.noise_model import NoiseModel, local_mean
 from napari_prdenoise.training.finetune.patches import Sample

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scenery import gain, noise, rms, specimen
 
-from napari_prdenoise.inference.noise.block_offsets import enlarged, find_block
-from napari_prdenoise.inference.noise.structure import Structure
-from napari_prdenoise.inference.noise.waves import find_waves, separation
+from napari_prdenoise.inference.tuned.block_offsets import enlarged, find_block
+from napari_prdenoise.inference.tuned.structure import Structure
+from napari_prdenoise.inference.tuned.waves import find_waves, separation
 
 SHAPE = (150, 171)
 CLEAN = (200 * specimen(SHAPE)).astype("f4")

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_prdenoise.arrays import ImageArray, regions
-from napari_prdenoise.inference.noise.fixed_pattern import fitting_pattern, without_pattern
 from napari_prdenoise.inference.noise.metering import measure_planes, meter_for, to_own_units
-from napari_prdenoise.inference.noise.signature import signature
-from napari_prdenoise.inference.noise.structure import Structure
 from napari_prdenoise.inference.noise.survey import read_floats
+from napari_prdenoise.inference.tuned.fixed_pattern import fitting_pattern, without_pattern
+from napari_prdenoise.inference.tuned.signature import signature
+from napari_prdenoise.inference.tuned.structure import Structure
 from napari_prdenoise.models.model import KnownNoise, Model, Variant
 
 SIDE, PATCHES = 320, 4

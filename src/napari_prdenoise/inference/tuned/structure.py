@@ -9,10 +9,10 @@ from torch import Tensor
 
 from napari_prdenoise.arrays import ImageArray, Region, regions
 from napari_prdenoise.arrays.axes import colour_planes
-from napari_prdenoise.inference.noise.block_offsets import find_grid, fit_blocks
 from napari_prdenoise.inference.noise.metering import to_own_units
 from napari_prdenoise.inference.noise.survey import exact_float
-from napari_prdenoise.inference.noise.waves import find_waves, fit_waves, separation
+from napari_prdenoise.inference.tuned.block_offsets import find_grid, fit_blocks
+from napari_prdenoise.inference.tuned.waves import find_waves, fit_waves, separation
 from napari_prdenoise.models.model import Variant
 from napari_prdenoise.models.networks.base import Network
 from napari_prdenoise.models.spec import Footprint, Spec
