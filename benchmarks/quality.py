@@ -10,13 +10,9 @@ from pathlib import Path
 
 import numpy as np
 from datasets import clean_images, psnr, real_pairs
-from scipy.ndimage import gaussian_filter
 from skimage.transform import downscale_local_mean
 
 import napari_prdenoise as prd
-from napari_prdenoise.arrays import ImagePair
-from napari_prdenoise.jobs import drain
-from napari_prdenoise.metrics.checks import check_residual
 
 DATA, MODEL = Path(sys.argv[1]), prd.load_model(sys.argv[2] if len(sys.argv) > 2 else "fusion")
 
@@ -25,25 +21,19 @@ def denoise(image):
     return prd.denoise(image, MODEL, axes="YXS"[: image.ndim])
 
 
-def structure(result, noisy):
-    return drain(check_residual(ImagePair.of(result, noisy, None))).structure
-
-
 def real_sets():
-    print("set    noisy  denoised  worst gain  blur ranked worse  median sigma error")
+    print("set    noisy  denoised  worst gain  median sigma error")
     for name in ("fmd", "w2s", "cc15", "polyu"):
         rows = []
         for noisy, clean in real_pairs(DATA, name).values():
             result = denoise(noisy)
-            blurs = (gaussian_filter(noisy.astype("f4"), s, axes=(0, 1)) for s in (0.5, 1, 2))
-            ranked = structure(result, noisy) < min(structure(blur, noisy) for blur in blurs)
             sigma = np.sqrt(np.mean(np.square(prd.estimate_noise(noisy).sigma)))
             error = abs(sigma / np.std(noisy - clean.astype(float)) - 1)
-            rows.append((psnr(noisy, clean), psnr(result.clip(0, 255), clean), ranked, error))
-        before, after, ranked, error = np.array(rows).T
+            rows.append((psnr(noisy, clean), psnr(result.clip(0, 255), clean), error))
+        before, after, error = np.array(rows).T
         print(
             f"{name:6} {before.mean():.2f}  {after.mean():8.2f}  {(after - before).min():10.2f}  "
-            f"{int(ranked.sum()):12}/{len(rows)}  {np.median(error):18.1%}"
+            f"{np.median(error):18.1%}"
         )
 
 

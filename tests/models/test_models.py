@@ -150,6 +150,18 @@ def test_a_version_4_file_gives_the_result_that_it_always_gave():
     np.testing.assert_allclose(torch.cat([noise.variances[0, 0, :2], *found]), expected, atol=2e-4)
 
 
+def test_a_version_5_file_opens_whole():
+    """The file is a tiny tuned model with random weights. Never regenerate it."""
+    [variant] = prd.load_model(Path(__file__).parents[1] / "version-5.safetensors").variants
+    assert (variant.noise.waves, variant.noise.block) == ([[0.25, 0.125]], [3, 3])
+    assert variant.pattern.flatten().tolist() == [i % 7 - 3 for i in range(1024)]
+    image = torch.arange(1024).reshape(1, 1, 32, 32) ** 2 % 97 / 97
+    with torch.no_grad():
+        networks = variant.network, variant.base.network
+        found = [x(image, *x.meter(image), errors=True)[0, :, 16, 12] for x in networks]
+    np.testing.assert_allclose(torch.cat(found), [-0.0005, 0.0954, -0.0051, 0.0878], atol=2e-4)
+
+
 @pytest.mark.parametrize(
     ("version", "expected"),
     [
