@@ -48,8 +48,7 @@ def blind(model):
 
 @every_model
 @pytest.mark.parametrize(("width", "least"), [(0.7, 0.82), (1, 0.93), (2, 0.96)])
-def test_faint_spots_keep_their_intensity(model, width, least, request):
-    known_shortfall(request, (model, width) == ("fusion-fast", 0.7), "0.815 of 0.82")
+def test_faint_spots_keep_their_intensity(model, width, least):
     spots, where = spot_field(width)
     # Opposite noise in the second plane cancels the noise's own share of the sums.
     noisy = 100 + 5 * spots + noise(spots.shape) * [[[1]], [[-1]]]
@@ -60,8 +59,7 @@ def test_faint_spots_keep_their_intensity(model, width, least, request):
 
 
 @every_model
-def test_lines_one_pixel_wide_keep_their_intensity(model, request):
-    known_shortfall(request, model == "fusion-fast", "0.886 of 0.95")
+def test_lines_one_pixel_wide_keep_their_intensity(model):
     lines = np.zeros((128, 128))
     lines[:, 15::33] = 5
     kept = prd.denoise(lines + noise(lines.shape), model)[lines > 0].mean() / 5

@@ -170,7 +170,7 @@ def test_stopping_a_run_leaves_nothing_behind(viewer, widget, gate, qtbot, actio
         for frame in sys._current_frames().values()
         for outer in stack_of(frame)
         if outer.f_code.co_name == "_denoise_layer"
-        for array in [outer.f_locals["result"]]
+        for array in outer.f_locals["arrays"]
     ]
     {
         "cancel": widget.progress.cancel_button.native.click,

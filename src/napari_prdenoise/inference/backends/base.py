@@ -15,14 +15,10 @@ prepare_for_forks(TURN)
 
 @dataclass(frozen=True)
 class Device:
-    """A torch device, and the precision that networks run in there.
-
-    With `int8`, the default networks do most of their work in that.
-    """
+    """A torch device, and the precision that networks run in there."""
 
     where: torch.device
     precision: torch.dtype
-    int8: bool = False
 
     @property
     def home(self) -> torch.device:
@@ -33,7 +29,7 @@ class Device:
         name = self.where.type.upper()
         if self.where.type == "cuda":
             name += f" ({torch.cuda.get_device_name(self.where)})"
-        return f"{name}, {'int8 and ' * self.int8}{str(self.precision).removeprefix('torch.')}"
+        return f"{name}, {str(self.precision).removeprefix('torch.')}"
 
 
 CPU = Device(torch.device("cpu"), torch.float32)

@@ -10,7 +10,6 @@ from functools import cache
 
 import torch
 
-from napari_prdenoise.inference.backends import runner
 from napari_prdenoise.inference.backends.base import Device
 from napari_prdenoise.inference.backends.proof import proven
 
@@ -100,9 +99,7 @@ def fastest_on(where: torch.device) -> Device:
     """A device in its fastest precision, unless the user has asked for float32."""
     if os.environ.get("PRDENOISE_FLOAT32") == "1":
         return Device(where, torch.float32)
-    precision = _fastest_precision(where)
-    on_cpu = where.type == "cpu" and precision == torch.float32
-    return Device(where, precision, on_cpu and runner.ONEDNN and runner.INT8)
+    return Device(where, _fastest_precision(where))
 
 
 def choose_device(name: str = "auto") -> Device:

@@ -32,7 +32,7 @@ def disagreement(device: Device) -> float:
 
 
 def _safer(device: Device) -> Device:
-    exact = replace(device, precision=torch.float32, int8=False)
+    exact = replace(device, precision=torch.float32)
     return CPU if device == exact else exact
 
 

@@ -9,16 +9,13 @@ import torch
 from torch import Tensor
 
 from napari_prdenoise.inference.backends.base import Device
-from napari_prdenoise.inference.backends.int8 import has_int8_kernels, quantise
 from napari_prdenoise.inference.backends.onednn import fuse, has_fused_kernels
 from napari_prdenoise.models.model import Variant
 from napari_prdenoise.models.networks.base import Network
 from napari_prdenoise.models.networks.cells import padded
 from napari_prdenoise.models.networks.layers import layout_on
-from napari_prdenoise.models.networks.non_blind.network import NonBlindNetwork
 
 ONEDNN = has_fused_kernels()
-INT8 = ONEDNN and has_int8_kernels()
 # MPS compiles and keeps a graph for each shape, so it is given few different ones.
 MPS_GRID = 128
 # glibc returns freed blocks to the system, and faults them in again for every layer, until it
@@ -37,8 +34,6 @@ def prepared(variant: Variant, device: Device) -> Network:
         network.to(where, device.precision, memory_format=layout_on(where))  # type: ignore[call-overload]
         if where.type == "cpu" and device.precision != torch.float16 and ONEDNN:
             fuse(network)
-            if device.int8 and INT8 and isinstance(network, NonBlindNetwork):
-                quantise(network)
         if where.type == "cuda":
             torch.cuda.synchronize(where)  # Other streams will read the weights.
         copies[device] = network

@@ -137,7 +137,7 @@ def _tune(
             "recipe": TUNING,
             "data": data.record,
             "training_seconds": round(clock.seconds, 1),
-            "device": str(replace(target, int8=False)),
+            "device": str(target),
             "steps": clock.steps,
             "validation_psnr": scores,
             "started_from": base.provenance,

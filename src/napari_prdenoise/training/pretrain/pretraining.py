@@ -113,7 +113,7 @@ class _Run:
             "recipe": self.name,
             "data": dict(self.scenes.sources),
             "training_seconds": total("seconds"),
-            "device": str(replace(self.device, int8=False)),
+            "device": str(self.device),
             "threads": torch.get_num_threads(),
             "steps": total("steps"),
             "megapixels": total("megapixels"),
@@ -138,7 +138,7 @@ def pretrain(
     """Train for `seconds` in all, counting what the checkpoint beside `output` has had.
 
     `start` is a model to begin with. `stage` names the only one to run; after a recipe's own
-    result, that is by default its last. `rate` multiplies the learning rates.
+    result, that is by default its longest. `rate` multiplies the learning rates.
     """
     if name not in RECIPES:
         raise ValueError(f"There is no recipe called '{name}'. Use one of {', '.join(RECIPES)}.")
@@ -161,7 +161,7 @@ def pretrain(
         run.resume()
 
     if stage is None and run.earlier.get("recipe") == name:
-        stage = recipe.stages[-1].name
+        stage = max(recipe.stages, key=lambda each: each.share).name
     done = 0.0
     for index, each in enumerate([replace(stages[stage], share=1)] if stage else recipe.stages):
         budget = each.share * seconds

@@ -60,9 +60,9 @@ def _fusion(channels: int) -> Recipe:
         flips=3,
     )
     stages = (
-        Stage("denoiser", losses.planes_and_stacks, (planes, stacks), 0.77),
+        Stage("denoiser", losses.planes_and_stacks, (planes, stacks), 0.7),
         Stage("meter", losses.metering, (images,), 0.2, rate=1.5),
-        Stage("uncertainty", losses.uncertainty, (planes, stacks), 0.03),
+        Stage("uncertainty", losses.uncertainty, (planes, stacks), 0.1),
     )
     return Recipe(sizes, stages)
 

@@ -33,7 +33,7 @@ CEILING, CEILING_RADIUS = 2.5, 4
 STACK_CONSERVING_RADIUS = 24
 # The network sees further than this many pixels, but what lies beyond changes its answer by under
 # half a percent of the noise, even at a tile's edge.
-HALO = 48
+HALO, STACK_HALO = 48, 64
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class NonBlindNetwork(FusionNetwork):
     @property
     def spec(self) -> Spec:
         alone = Footprint(self._footprint(0).grid, HALO)
-        stack = Footprint(math.lcm(alone.grid, 2 * gate.GRID), HALO)
+        stack = Footprint(math.lcm(alone.grid, 2 * gate.GRID), STACK_HALO)
         around = Neighbourhood(gate.OFFSETS, stack)
         return Spec(self.sizes.channels, Needs.NOISE_MODEL, alone, around, bool(self.uncertainty))
 

@@ -22,7 +22,7 @@ def developed(clean: Tensor) -> Tensor:
 
     The crop stands for the picture that the camera would make of endless light.
     """
-    rgb, gamma = clean.clamp(0, 1), uniform(clean, 1.8, 2.6)
+    rgb, gamma = clean.expand(-1, 3, -1, -1).clamp(0, 1), uniform(clean, 1.8, 2.6)
     black = TOE ** (1 / gamma)
     light = (black + rgb * (1 - black)) ** gamma
     matrix = _colour_matrix(rgb)
@@ -52,4 +52,4 @@ def developed(clean: Tensor) -> Tensor:
     # A camera saves at a quality of 90 to 98.
     stored = filters.compress(scene + torch.cat([luma, chroma], 1), log_uniform(rgb, 1, 5) / 255)
     noise = filters.mix(stored - scene, filters.OPPONENT.T)
-    return noise + (torch.rand_like(noise) - 0.5) / 255
+    return (noise + (torch.rand_like(noise) - 0.5) / 255)[:, : clean.shape[1]]
