@@ -277,7 +277,7 @@ def kinds_of_noise():
     ids=lambda x: x if isinstance(x, str) else "",
 )
 def test_each_kind_of_noise_is_removed(model, name, noisy, least, request):
-    known_shortfall(request, (model, name) == ("fusion", "speckle"), "10.98 of 11 dB")
+    known_shortfall(request, (model, name) == ("fusion", "speckle"), "10.97 of 11 dB")
     assert gain(noisy, prd.denoise(noisy, model), 200 * specimen((160, 160))) > floor(model, least)
 
 

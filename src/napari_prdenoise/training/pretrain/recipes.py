@@ -60,8 +60,8 @@ def _fusion(channels: int) -> Recipe:
         flips=3,
     )
     stages = (
-        Stage("denoiser", losses.planes_and_stacks, (planes, stacks), 0.7),
-        Stage("meter", losses.metering, (images,), 0.2, rate=1.5),
+        Stage("denoiser", losses.planes_and_stacks, (planes, stacks), 0.8),
+        Stage("meter", losses.metering, (images,), 0.1, rate=1.5),
         Stage("uncertainty", losses.uncertainty, (planes, stacks), 0.1),
     )
     return Recipe(sizes, stages)
