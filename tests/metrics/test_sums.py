@@ -130,7 +130,7 @@ def test_the_command_gives_traces_the_gain_and_the_methods(run, tmp_path, monkey
     command = "measure", "b.tif", "--noisy", "=a.tif"
     _, text = run(*command, "--methods", "--csv", "figures.csv")
     assert "Est. gain, dB" in text and "measured in the image as 10" in text
-    methods = text.splitlines()[-1]
+    methods = text.strip().splitlines()[-1]
     assert "10.1038/s41598-024-60139-x" in methods and str(tmp_path) not in methods
     assert ["Methods", "", methods] in read("figures.csv")
 
