@@ -53,13 +53,11 @@ class Held:
 
     def kept_for(self, region: Region, axis: int | None) -> "Held":
         """What can stay if the next region has only slid along `axis`. It must then be `filled`."""
-        slid = axis is not None and self.region == regions.along(region, axis, self._part(axis))
+        old = self.region
+        slid = bool(old) and axis is not None and old == regions.along(region, axis, old[axis])
         wanted = indices_of(region, self.axes) if slid else ()
         kept = {index: self.planes[index] for index in wanted if index in self.planes}
         return replace(self, region=region, planes=kept)
-
-    def _part(self, axis: int) -> slice:
-        return self.region[axis] if self.region else slice(0)
 
     def filled(self, image: ImageArray, axis: int | None) -> "Held":
         """With the rest of its region read, which lies further along `axis`."""

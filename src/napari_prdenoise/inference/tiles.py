@@ -86,20 +86,21 @@ def denoise_tile(plan: Plan, device: Device, held: Held, tile: Region) -> list[T
 
     planes, spikes, x = planes[_window(tile, read, axes)], own(spikes), own(x, torch.nan)
     centre, unit = noise.units_like(planes)
-    removed, valid = own(found[0]) * unit, ~x.isnan()
+    estimate = own(found[0])
+    removed = estimate * unit
     if (pattern := held.pattern_in(tile)) is not None:
         removed += pattern * own(~shown.isnan())
     share = plan.strength
     result = planes.sub(removed, alpha=share)
     # Not by subtraction, since a spike can be so high that the scene is lost in its rounding.
-    scene = (x - own(found[0])) * unit + centre
+    scene = (x - estimate) * unit + centre
     if plan.spikes == "remove":
         result = torch.where(spikes, (1 - share) * planes + share * scene, result)
 
     parts = [result]
     if plan.uncertainty:
         # What is left in on purpose adds to the error. Pixels that come back exactly have none.
-        error = torch.hypot(own(found[1]) * unit, result - scene).where(valid, 0)
+        error = torch.hypot(own(found[1]) * unit, result - scene).masked_fill_(x.isnan(), 0)
         parts.append(error.masked_fill_(invalid.find_missing(planes), torch.nan))
     parts, losses = map(list, zip(*map(cast, parts, plan.dtypes), strict=True))
     if held.has_alpha:
