@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from napari_prdenoise.cli import demo, denoise, doctor, finetune, measure, train
+from napari_prdenoise.cli import demo, denoise, doctor, export, finetune, measure, train
 from napari_prdenoise.cli.common import console
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ app = typer.Typer(
 app.command()(denoise.denoise)
 app.command()(finetune.finetune)
 app.command()(measure.measure)
+app.command()(export.export)
 app.command()(train.train)
 app.command()(doctor.doctor)
 app.command()(demo.demo)

@@ -23,6 +23,11 @@ Context = Annotated[
     ),
 ]
 ModelName = Annotated[str, typer.Option(help=f"{', '.join(BUNDLED)}, or a name or file of yours.")]
+Noise = Annotated[
+    list[float] | None,
+    typer.Option(help="Its RMS, in place of the measured one. Repeat it for each channel."),
+]
+Spikes = Annotated[str, typer.Option(help="remove or keep hot pixels and cosmic rays.")]
 DeviceName = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs, but never inputs.")]
 

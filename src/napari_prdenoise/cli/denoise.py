@@ -11,7 +11,9 @@ from napari_prdenoise.cli.common import (
     Context,
     DeviceName,
     ModelName,
+    Noise,
     Overwrite,
+    Spikes,
     console,
     with_bar,
 )
@@ -31,13 +33,8 @@ def denoise(
     strength: Annotated[float, typer.Option(help="From 0 (no change) to 1.")] = 1.0,
     axes: Axes = None,
     context: Context = "auto",
-    noise: Annotated[
-        list[float] | None,
-        typer.Option(help="Its RMS, in place of the measured one. Repeat it for each channel."),
-    ] = None,
-    spikes: Annotated[
-        str, typer.Option(help="remove or keep hot pixels and cosmic rays.")
-    ] = "remove",
+    noise: Noise = None,
+    spikes: Spikes = "remove",
     uncertainty: Annotated[
         bool, typer.Option("--uncertainty", help="Also write each pixel's expected error.")
     ] = False,

@@ -19,8 +19,11 @@ REACH = 48
 
 
 def anywhere(mask: Tensor) -> bool:
-    """As `mask.any()`, which is several times as slow on a processor."""
-    return mask.numel() > 0 and bool(mask.view(torch.uint8).amax())
+    """Whether work on what a mask marks is needed. A trace for export must hold all of it.
+
+    `mask.any()` is several times as slow on a processor.
+    """
+    return torch.jit.is_tracing() or (mask.numel() > 0 and bool(mask.view(torch.uint8).amax()))
 
 
 def _shrink(mask: Tensor, by: int, axis: int) -> Tensor:

@@ -33,19 +33,27 @@ def hide_invalid(planes: Tensor, noise: PlaneNoise, pattern: Tensor | None = Non
 
 def replace_spikes(x: Tensor, noise: PlaneNoise, around: BlockMeans | None) -> Tensor:
     """Replace the spikes in planes (n, sample, Y, X) and in their neighbours, and give a mask."""
-    each, mask = x.view(-1, *x.shape[2:]), torch.zeros_like(x, dtype=torch.bool)
+    samples, mask = x.shape[1], torch.zeros_like(x, dtype=torch.bool)
     model, sparse = noise.grouped(1).model_on(x.device), noise.sparse_on(x.device)
-    places, values = find_spikes(each, model, sparse)
-    each[*places], mask.view(each.shape)[*places] = values, True
+    (each, rows, columns), values = find_spikes(x.flatten(0, 1), model, sparse)
+    places = each // samples, each % samples, rows, columns
+    x[places], mask[places] = values, True
     if around is not None:
         replace_warm_pixels(x, mask, noise, around)
     return mask
 
 
-def _found(
-    plan: Plan, device: Device, numbers: np.ndarray, x: Tensor, around: BlockMeans | None
+def find_in_planes(
+    plan: Plan,
+    device: Device,
+    numbers: np.ndarray,
+    x: Tensor,
+    spikes: Tensor,
+    around: BlockMeans | None,
 ) -> Tensor:
     """The noise in `x`, and then any expected error: (1 or 2, n, sample, Y, X)."""
+    # Hidden pixels come back as they are, and take no intensity.
+    x = x.masked_fill(spikes, torch.nan) if plan.spikes == "keep" else x
     channels, chosen = plan.variants[0].channels, plan.chosen[numbers].ravel()
     groups, noise = x.view(-1, channels, *x.shape[2:]), plan.noise.planes[numbers].grouped(channels)
     found = x.new_empty(len(plan.dtypes), *groups.shape)
@@ -55,6 +63,18 @@ def _found(
         answer = find_noise(plan.variants[number], device, *inputs, plan.uncertainty)
         found[:, rows] = answer.unflatten(1, (-1, channels)).transpose(0, 1)
     return found.view(-1, *x.shape)
+
+
+def blend(plan: Plan, planes: Tensor, removed: Tensor, scene: Tensor, spikes: Tensor) -> Tensor:
+    """The planes less the plan's share of what is `removed`. All are in the image's units.
+
+    A spike takes the denoised `scene`, which the rounding of a subtraction could lose.
+    """
+    share = plan.strength
+    result = planes.sub(removed, alpha=share)
+    if plan.spikes == "keep":
+        return result
+    return torch.where(spikes, (1 - share) * planes + share * scene, result)
 
 
 def denoise_tile(plan: Plan, device: Device, held: Held, tile: Region) -> list[Tensor]:
@@ -77,9 +97,7 @@ def denoise_tile(plan: Plan, device: Device, held: Held, tile: Region) -> list[T
     x = comb_rows(x, read[axes.index("Y")].start, -comb)[_window(seen, read, axes)].contiguous()
     around = block_means(held, seen, series, noise) if series else None
     spikes = replace_spikes(x, noise, around)
-    # Hidden pixels come back as they are, and take no intensity.
-    shown = x.masked_fill(spikes, torch.nan) if plan.spikes == "keep" else x
-    found = _found(plan, device, numbers, shown, around)
+    found = find_in_planes(plan, device, numbers, x, spikes, around)
 
     def own(maps: Tensor, fill: float = 0) -> Tensor:
         return comb_rows(maps, seen[axes.index("Y")].start, comb, fill)[_window(tile, seen, axes)]
@@ -89,13 +107,9 @@ def denoise_tile(plan: Plan, device: Device, held: Held, tile: Region) -> list[T
     estimate = own(found[0])
     removed = estimate * unit
     if (pattern := held.pattern_in(tile)) is not None:
-        removed += pattern * own(~shown.isnan())
-    share = plan.strength
-    result = planes.sub(removed, alpha=share)
-    # Not by subtraction, since a spike can be so high that the scene is lost in its rounding.
+        removed += pattern * ~(x.isnan() | spikes)
     scene = (x - estimate) * unit + centre
-    if plan.spikes == "remove":
-        result = torch.where(spikes, (1 - share) * planes + share * scene, result)
+    result = blend(plan, planes, removed, scene, spikes)
 
     parts = [result]
     if plan.uncertainty:

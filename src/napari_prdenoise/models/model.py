@@ -159,6 +159,34 @@ class Model:
         with atomic_path(Path(path), overwrite=overwrite) as draft:
             draft.write_bytes(safetensors.torch.save(tensors, {HEADER_KEY: json.dumps(header)}))
 
+    def export(
+        self, path: str | Path, sample: Any, *, axes: str | None = None, overwrite: bool = False
+    ) -> None:
+        """Write the model for other programs, which then denoise single planes with it.
+
+        This needs the extra `export`. The graph takes and gives raw float32 pixels of shape
+        (1, channel, Y, X), with as many channels as the sample and of any height and width.
+
+        Parameters
+        ----------
+        path
+            A `.onnx` file, or a `.zip` for a bioimage.io package. A package holds a part of the
+            sample as its test image.
+        sample, axes
+            A noisy image, as for `denoise`. The noise model is fixed from its middle plane, so
+            the graph suits only images that were taken in the same way.
+        overwrite
+            Whether an existing file may be replaced.
+
+        Raises
+        ------
+        ValueError
+            If the sample is unusable, or a tuned model takes block offsets or a fixed pattern off.
+        """
+        from napari_prdenoise.api.exporting import export
+
+        export(self, Path(path), sample, axes, overwrite)
+
 
 def _compact(tensor: torch.Tensor) -> torch.Tensor:
     """In half the bytes, if that loses nothing."""

@@ -1,9 +1,11 @@
 import numpy as np
+import onnxruntime
 import pytest
 import tifffile
 from napari.layers._layer_actions import _split_stack
-from scenery import noisy_blobs
+from scenery import agreement, noisy_blobs
 
+import napari_prdenoise as prd
 from napari_prdenoise.io.formats import open_images
 
 STACK = (noisy_blobs((3, 2, 40, 50)) * 16).astype(np.uint16)
@@ -95,3 +97,14 @@ def test_split_channels_are_saved_together_after_their_file_has_gone(
         np.testing.assert_array_equal(data, STACK.swapaxes(0, 1))
     assert (header.axes, header.channel_names) == ("ZCYX", ("DAPI", "Actin", "RFP"))
     assert header.steps["Z"] == (0.4, "µm")
+
+
+def test_the_model_is_exported_with_the_layer_as_sample(viewer, widget, finish, answer, tmp_path):
+    viewer.add_image(STACK[0, 0])
+    answer(tmp_path / "a.onnx")
+    widget.export_button.native.click()
+    finish(widget)
+    assert "fixed from the sample" in widget.progress.status.value
+    session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
+    [result] = session.run(None, {"noisy": STACK[:1, :1].astype("f4")})
+    assert agreement(result[0, 0], prd.denoise(STACK[0, 0])) > 50

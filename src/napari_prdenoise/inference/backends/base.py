@@ -15,10 +15,11 @@ prepare_for_forks(TURN)
 
 @dataclass(frozen=True)
 class Device:
-    """A torch device, and the precision that networks run in there."""
+    """A torch device, the precision of networks there, and whether they may use fused kernels."""
 
     where: torch.device
     precision: torch.dtype
+    fused: bool = True
 
     @property
     def home(self) -> torch.device:

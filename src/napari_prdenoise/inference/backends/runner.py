@@ -32,7 +32,7 @@ def prepared(variant: Variant, device: Device) -> Network:
     if device not in copies:
         network = copy.deepcopy(variant.network).requires_grad_(False)
         network.to(where, device.precision, memory_format=layout_on(where))  # type: ignore[call-overload]
-        if where.type == "cpu" and device.precision != torch.float16 and ONEDNN:
+        if where.type == "cpu" and device.precision != torch.float16 and device.fused and ONEDNN:
             fuse(network)
         if where.type == "cuda":
             torch.cuda.synchronize(where)  # Other streams will read the weights.

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from napari_prdenoise.inference.invalid import anywhere
 from napari_prdenoise.models.networks.non_blind.noise_model import NoiseModel
 
 # Gaussian noise passes this many sigmas in one of ten million pixels. The network removes lower
@@ -32,7 +33,7 @@ CORNERS = np.array([[-2, -2, 2, 2], [-2, 2, -2, 2]])
 def row_quantile(values: Tensor, share: float = 0.5) -> Tensor:
     """Of each row, leaving out NaN. By default the median."""
     ordered = values.flatten(1).sort().values
-    last = (ordered.isfinite().sum(1, keepdim=True) - 1).relu()
+    last = (ordered.isfinite().sum(1, keepdim=True) - 1).clamp_min(0)
     return ordered.gather(1, (share * last.double()).long())[:, 0]
 
 
@@ -43,7 +44,8 @@ def _around(padded: Tensor, places: Tensor, offsets: np.ndarray) -> Tensor:
     """
     (height, width), (plane, row, column, sign) = padded.shape[1:], places
     centres = (plane * height + row + RADIUS) * width + column + RADIUS
-    steps = torch.from_numpy(offsets[0] * width + offsets[1]).to(padded.device)
+    down, across = torch.from_numpy(offsets).to(padded.device)
+    steps = down * width + across
     values = padded.take(centres[:, None] + steps.flatten()) * sign[:, None]
     return values.unflatten(1, steps.shape)
 
@@ -122,7 +124,7 @@ def _clusters(excess: Tensor, least: Tensor) -> Tensor:
     high = (excess > least[:, None, None]).float()
     members = F.pad(torch.ones_like(high[:, :1, :1]), (RADIUS,) * 4)
     for _ in range(LARGEST_CLUSTER):
-        members = F.max_pool2d(members, 3, 1, 1) * high
+        members = F.max_pool2d(members[:, None], 3, 1, 1)[:, 0] * high
     return members > 0
 
 
@@ -153,11 +155,13 @@ def find_spikes(planes: Tensor, model: NoiseModel, sparse: Tensor) -> tuple[Tens
     lone |= glow < (0.08 * height).minimum(0.17 * height - 2.5 * sigmas)
     sheer = (_second_lowest(sides) + sigmas < 0.04 * height) & (height > SHEER * sigmas)
     least = (limits[suspects[0]] * sigmas).maximum(torch.where(sparse, *LOWEST)[suspects[0]])
-    kept = ((height > least) & (lone | sheer)).nonzero()[:, 0]
-    if len(kept):
-        kept = kept[height[kept] > _texture(near[kept], sigmas[kept])]
+    clear = (height > least) & (lone | sheer)
+    kept = clear.nonzero()[:, 0]
+    if anywhere(clear):
+        clear = height[kept] > _texture(near[kept], sigmas[kept])
+        kept = kept[clear]
     suspects, ground, height = suspects[:, kept], ground[kept], height[kept]
-    if not len(kept):
+    if not anywhere(clear):
         return suspects[:3], ground
 
     windows = _around(padded, suspects, _square(RADIUS)) - ground[:, None, None]

@@ -48,7 +48,8 @@ class Structure:
             parts.append(f"offsets of blocks of {self.block[0]} x {self.block[1]} pixels")
         return " and ".join(parts)
 
-    def _waves_in(self, plane: np.ndarray) -> np.ndarray:
+    def waves_in(self, plane: np.ndarray) -> np.ndarray:
+        """The frequencies that the known waves have in a plane (Y, X), if it shows them."""
         if not len(self.waves):
             return self.waves
         found = find_waves(plane)
@@ -56,11 +57,11 @@ class Structure:
 
     def shows_in(self, plane: np.ndarray) -> bool:
         """Whether a plane (Y, X), with NaN for missing pixels, has any of it."""
-        return len(self._waves_in(plane)) > 0 or find_grid(plane, self.block)[1] > 0
+        return len(self.waves_in(plane)) > 0 or find_grid(plane, self.block)[1] > 0
 
     def fit(self, plane: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """The waves and the blocks' offsets in a plane (Y, X), and the RMS error of the two."""
-        waves = fit_waves(plane, self._waves_in(plane))
+        waves = fit_waves(plane, self.waves_in(plane))
         return waves, *fit_blocks(plane - waves, self.block)
 
     def found_in(self, planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -86,7 +87,7 @@ class Structure:
 
     def before(self, variant: Variant) -> Variant:
         """The variant with this filter before its network, which must be one that is told noise."""
-        return replace(variant, network=_Prefiltered(variant.network, self)) if self else variant
+        return replace(variant, network=Prefiltered(variant.network, self)) if self else variant
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class _FilteredImage:
         return pixels[regions.within(region, wide)]
 
 
-class _Prefiltered(Network):
+class Prefiltered(Network):
     """Filters a plane and its neighbours, and leaves the rest of the noise to a network."""
 
     def __init__(self, network: Network, structure: Structure) -> None:
@@ -126,12 +127,13 @@ class _Prefiltered(Network):
         around = around and replace(around, footprint=wider(around.footprint))
         return replace(spec, footprint=wider(spec.footprint), neighbourhood=around)
 
-    def _found(self, planes: Tensor) -> list[Tensor]:
+    def found_in(self, planes: Tensor) -> list[Tensor]:
+        """`Structure.found_in`, for planes on any device."""
         parts = self.structure.found_in(planes.cpu().numpy())
         return [torch.from_numpy(part).to(planes.device) for part in parts]
 
     def forward(self, image: Tensor, *told: Tensor, **options: Any) -> Tensor:
-        found, error = self._found(image)
-        told = tuple(x - self._found(x)[0] if x.ndim == 5 else x for x in told)
+        found, error = self.found_in(image)
+        told = tuple(x - self.found_in(x)[0] if x.ndim == 5 else x for x in told)
         noise, *sigma = self.network(image - found, *told, **options).split(image.shape[1], 1)
         return torch.cat([noise + found, *(each.hypot(error) for each in sigma)], 1)

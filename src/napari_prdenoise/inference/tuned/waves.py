@@ -4,7 +4,14 @@ Planes are (Y, X), with NaN for missing pixels. A frequency is (y, x), in cycles
 """
 
 import numpy as np
+import torch
 from scipy import fft, ndimage
+from torch import Tensor
+
+from napari_prdenoise.inference.backends.transfers import upload
+from napari_prdenoise.inference.invalid import anywhere
+from napari_prdenoise.models.networks.cells import with_presence
+from napari_prdenoise.models.networks.layers import box_sum
 
 # A wave's power is this many times the median on the row and the column of the spectrum through
 # it, within this many steps. Streaks and line offsets make ridges, which do not pass.
@@ -15,16 +22,13 @@ LONGEST_PERIOD, MOST_WAVES = 40, 40
 WIDE, NARROW = 96, 24
 
 
-def _detail(plane: np.ndarray, side: int) -> np.ndarray:
+def _detail(plane: Tensor, radius: int) -> Tensor:
     """The plane less its mean over squares, with 0 for NaN and with bright spots cut down."""
-    present = np.isfinite(plane)
-    plane = np.where(present, plane, 0)
-    total, weight = (
-        ndimage.uniform_filter(x, side, np.float32, mode="constant") for x in (plane, present)
-    )
-    detail = (plane - total / np.maximum(weight, 1e-3)) * present
-    limit = 5 * np.abs(detail).sum() / max(int(present.sum()), 1)
-    return detail.clip(-limit, limit)
+    values, present = both = with_presence(plane)
+    total, weight = box_sum(both, radius)
+    detail = (values - total / weight.clamp_min(1)) * present
+    limit = 5 * detail.abs().sum() / present.sum().clamp_min(1)
+    return detail.clamp(-limit, limit)
 
 
 def separation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -39,7 +43,8 @@ def find_waves(plane: np.ndarray) -> np.ndarray:
     if shape.min() < 3 * AROUND:
         return np.empty((0, 2))
     window = np.outer(*map(np.hanning, shape)).astype(np.float32)
-    power = np.log(np.abs(fft.fft2(_detail(plane, LONGEST_PERIOD) * window)) ** 2 + 1e-30)
+    detail = _detail(upload(plane).float(), LONGEST_PERIOD // 2).numpy()
+    power = np.log(np.abs(fft.fft2(detail * window)) ** 2 + 1e-30)
     raised = power > ndimage.uniform_filter(power, 2 * AROUND + 1, mode="wrap") + np.log(20)
     y, x = (index[:, None] for index in np.nonzero(raised))
     steps = np.arange(-AROUND, AROUND + 1)
@@ -57,50 +62,64 @@ def find_waves(plane: np.ndarray) -> np.ndarray:
     return found[~repeated][:MOST_WAVES]
 
 
-def _windows(size: int, sigma: int) -> np.ndarray:
-    """Gaussians (n, size) that are `sigma` apart, and add up to 1 at each pixel."""
-    centres = np.arange(0, size + sigma, sigma)[:, None]
-    windows = np.exp(-(((np.arange(size) - centres) / sigma) ** 2).clip(max=30) / 2)
-    return (windows / windows.sum(0)).astype(np.float32)
+def _windows(places: Tensor, sigma: int) -> Tensor:
+    """Gaussians (n, place) that are `sigma` apart, and add up to 1 at each place."""
+    centres = torch.arange(0, places.shape[0] + sigma, sigma)[:, None]
+    windows = (((places - centres) / sigma).square().clamp_max(30) / -2).exp()
+    return windows / windows.sum(0)
 
 
-def _demodulated(plane: np.ndarray, frequencies: np.ndarray, sigma: int, rounds: int) -> np.ndarray:
-    """The waves whose amplitude in each window is the mean of plane * exp(-2 pi i f . position).
+def _carriers(windows: Tensor, places: Tensor, frequencies: Tensor) -> Tensor:
+    """(wave, 2 n, place): each window times the wave's cosine, and then each times its sine."""
+    phases = 2 * np.pi * frequencies[:, None, None] * places
+    return torch.cat([windows * phases.cos(), windows * phases.sin()], 1)
 
-    The scene is high-passed away first, which changes the waves a little, so each further round
-    fits what the last one left.
+
+def _demodulated(plane: Tensor, frequencies: np.ndarray, sigma: int, rounds: int) -> Tensor:
+    """The waves a cos(u + v) + b sin(u + v), where u and v are the phases down and across.
+
+    In each window, a and b are twice the means of the plane times that cosine and that sine. The
+    scene is high-passed away first, which changes the waves a little, so each further round fits
+    what the last one left.
     """
-    down, across = (_windows(size, sigma) for size in plane.shape)
-    weights = np.maximum(down @ np.isfinite(plane) @ across.T, 1).astype(np.float32)
-    rows, columns = (
-        windows * np.exp(-2j * np.pi * f[:, None, None] * np.arange(size)).astype(np.complex64)
-        for windows, f, size in zip((down, across), frequencies.T, plane.shape, strict=True)
-    )
-    # A real wave is half at f and half at -f, unless the two are one, at the pixels' own period.
+    y, x = (torch.arange(size).float() for size in plane.shape)
+    down, across, f = _windows(y, sigma), _windows(x, sigma), torch.from_numpy(frequencies).float()
+    rows, columns = _carriers(down, y, f[:, 0]), _carriers(across, x, f[:, 1])
+    # At the pixels' own period, where f and -f are one wave, the means are not to be doubled.
     apart = np.linalg.norm(2 * frequencies - (2 * frequencies).round(), axis=1)
-    width = min(sigma, min(plane.shape) / 4)
-    factors = (2 / (1 + np.exp(-((2 * np.pi * width * apart) ** 2)))).astype(np.float32)
-    side, found = int(1 / np.abs(frequencies).max(1).min()) | 1, np.zeros(plane.shape, np.float32)
+    width = ((y[-1].minimum(x[-1]) + 1) / 4).clamp_max(sigma)
+    factors = 2 * (2 * np.pi * width * torch.from_numpy(apart).float()).square().sigmoid()
+    weights = factors[:, None, None] / (down @ plane.isfinite().float() @ across.T).clamp_min(1)
+    radius, found = max(int(1 / np.abs(frequencies).max(1).min()) // 2, 1), torch.zeros_like(plane)
+    n, m = down.shape[0], across.shape[0]
     for _ in range(rounds):
-        amplitudes = rows @ _detail(plane - found, max(side, 3)) @ columns.swapaxes(1, 2) / weights
-        parts = factors[:, None, None] * amplitudes @ columns.conj()
-        found += (np.vstack(rows).conj().T @ np.vstack(parts)).real
+        sums = rows @ _detail(plane - found, radius) @ columns.mT
+        a = (sums[:, :n, :m] - sums[:, n:, m:]) * weights
+        b = (sums[:, n:, :m] + sums[:, :n, m:]) * weights
+        parts = torch.cat([torch.cat([a, b], 2), torch.cat([b, -a], 2)], 1) @ columns
+        found = found + rows.flatten(0, 1).T @ parts.flatten(0, 1)
     return found
 
 
-def fit_waves(plane: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    """The sum of the waves in a plane that have these frequencies.
+def waves_of(plane: Tensor, frequencies: np.ndarray) -> Tensor:
+    """The sum of the waves in a float32 plane that have these frequencies.
 
     Narrow windows follow a wave that wanders, but take in more of the scene. So what they add
     counts only as far as it passes what they find at right angles, where there is only scene.
     """
     if not len(frequencies):
-        return np.zeros(plane.shape, np.float32)
+        return torch.zeros_like(plane)
     steady = _demodulated(plane, frequencies, WIDE, 3)
     wandering, chance = (
-        _demodulated(plane - steady, each, NARROW, 1)
+        _demodulated(plane - steady, each, NARROW, 1).square().mean()
         for each in (frequencies, frequencies[:, ::-1] * (1, -1))
     )
-    if (share := 1 - 3 * chance.var() / (wandering.var() + 1e-30)) <= 0:
+    share = (1 - 3 * chance / (wandering + 1e-30)).relu()
+    if not anywhere(share[None] > 0):
         return steady
     return steady + share * _demodulated(plane - steady, frequencies, NARROW, 3)
+
+
+def fit_waves(plane: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+    """`waves_of`, for an array."""
+    return waves_of(upload(plane).float(), frequencies).numpy()

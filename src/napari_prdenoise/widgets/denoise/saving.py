@@ -1,4 +1,4 @@
-"""Saves result layers to one file."""
+"""Saves result layers to one file, or the model for other programs."""
 
 import re
 from collections.abc import Sequence
@@ -6,10 +6,13 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from napari_prdenoise.arrays import ImageArray
 from napari_prdenoise.arrays.views import Stacked
+from napari_prdenoise.export.job import FIXED_NOISE, check_destination, export_model
 from napari_prdenoise.io.inputs import Inputs
 from napari_prdenoise.io.metadata import FileImage, Header
 from napari_prdenoise.jobs import Job, part_of
+from napari_prdenoise.settings import Settings
 from napari_prdenoise.widgets.common import Source
 from napari_prdenoise.workflows.save import Output, save
 
@@ -60,3 +63,11 @@ def save_layers(sources: Sequence[Source], path: Path) -> Job[Path]:
     saving = save(path, outputs, overwrite=path.is_file())
     yield from part_of(saving, 0, 1, 1, f"Saving {path.name}…")
     return path
+
+
+def export_for_layer(source: Source, settings: Settings, path: Path) -> Job[str]:
+    """Export the model with a layer as its sample, and give what to tell the user."""
+    check_destination(path, filter(None, [source.path]), overwrite=True)
+    sample = ImageArray.of(source.data, source.header(settings.axes).axes)
+    warning = yield from export_model(path, sample, settings, overwrite=True)
+    return f"Saved {path}. {FIXED_NOISE} {warning}".strip()

@@ -7,6 +7,7 @@ from typing import Any
 from magicgui.widgets import CheckBox, ComboBox, PushButton
 from napari.layers import Image
 
+from napari_prdenoise.export.job import FORMATS
 from napari_prdenoise.memory import fits_in_memory
 from napari_prdenoise.metrics.checks.verdict import Kind
 from napari_prdenoise.models.catalogue import architectures
@@ -23,7 +24,7 @@ from napari_prdenoise.widgets.denoise.feature_maps import FeatureMaps
 from napari_prdenoise.widgets.denoise.jobs import LayerResult
 from napari_prdenoise.widgets.denoise.preview import Preview
 from napari_prdenoise.widgets.denoise.result_layers import add_layers
-from napari_prdenoise.widgets.denoise.saving import save_layers
+from napari_prdenoise.widgets.denoise.saving import export_for_layer, save_layers
 from napari_prdenoise.workflows.denoise import Destination, choose_dtype, describe
 
 SELECTED = "All selected layers"
@@ -56,6 +57,8 @@ class DenoiseWidget(SettingsDock):
         self.save_button.tooltip = (
             "Save the selected results, or the latest, with their axes and calibration."
         )
+        self.export_button = PushButton(text="Export for Fiji, QuPath, ilastik…")
+        self.export_button.tooltip = "Write the model with this layer's noise, for single planes."
         self.device_label = controls.text_label()
 
         main = controls.form(self.layer, *self.settings.main)
@@ -64,6 +67,7 @@ class DenoiseWidget(SettingsDock):
         self.tuning_offer.hide()
         self._advanced_form = controls.form(self.reference, *self.settings.advanced)
         self.advanced = controls.folded("Advanced", self._advanced_form)
+        self.advanced.addWidget(self.export_button.native)
         self.native.layout().insertWidget(3, self.advanced)
         self.native.layout().addStretch()
 
@@ -77,6 +81,7 @@ class DenoiseWidget(SettingsDock):
         self.tune_button.clicked.connect(self.tune_and_run)
         self.layer.changed.connect(self._withdraw_offer)
         self.save_button.clicked.connect(self.save)
+        self.export_button.clicked.connect(self.export)
         self.settings.device.changed.connect(self._find_device)
         self.features.button.clicked.connect(self.show_features)
         for subject in (self.layer, self.settings.model, self.settings.axes):
@@ -166,6 +171,16 @@ class DenoiseWidget(SettingsDock):
             self.progress.job.start(job, self.progress.show_saved)
             self._running = [layer.unique_id for layer in layers]
 
+    def export(self) -> None:
+        """Ask for a path, and write the model there with the chosen layer as its sample."""
+        layers, settings = self._chosen(), self._settings()
+        if len(layers) != 1:
+            self._note("Choose one noisy layer as the sample.")
+        elif settings and (path := controls.ask_path(self, "Export", settings.model, FORMATS)):
+            job = export_for_layer(Source.of(layers[0]), settings, path)
+            self.progress.job.start(job, self._note)
+            self._running = [layers[0].unique_id]
+
     def show_features(self) -> None:
         """Add the feature maps of the chosen layer's visible part."""
         if (layers := self._chosen()) and (settings := self._settings()):
@@ -216,7 +231,7 @@ class DenoiseWidget(SettingsDock):
 
     def _update_buttons(self) -> None:
         idle = not self.progress.job.busy
-        self.button.enabled = idle and bool(image_layers(self._viewer))
+        self.button.enabled = self.export_button.enabled = idle and bool(image_layers(self._viewer))
         self.save_button.enabled = self.tune_button.enabled = idle
         self.save_button.visible = bool(self._results())
 

@@ -1,0 +1,37 @@
+"""`prdenoise export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_prdenoise.cli.common import Axes, ModelName, Noise, Overwrite, Spikes, console, with_bar
+from napari_prdenoise.models.catalogue import model_files
+from napari_prdenoise.settings import Settings
+
+
+def export(
+    sample: Annotated[Path, typer.Argument(help="A noisy image like those that it will denoise.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="A .onnx file, or a bioimage.io .zip.")
+    ],
+    model: ModelName = "fusion",
+    axes: Axes = None,
+    noise: Noise = None,
+    spikes: Spikes = "remove",
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a model for Fiji's deepImageJ, QuPath, ilastik or onnxruntime."""
+    from napari_prdenoise.arrays import ImageArray
+    from napari_prdenoise.export.job import FIXED_NOISE, check_destination, export_model
+    from napari_prdenoise.io.formats import open_images
+    from napari_prdenoise.io.metadata import with_axes
+
+    settings = Settings(model, axes, noise=noise or None, spikes=spikes)
+    check_destination(output, [sample, *model_files(model)], overwrite)
+    with open_images(sample) as images:
+        data, header = with_axes(images[0], axes)
+        warning = with_bar(
+            export_model(output, ImageArray.of(data, header.axes), settings, overwrite)
+        )
+    console.print(f"Wrote {output}. {FIXED_NOISE} {warning}".strip())
