@@ -12,7 +12,7 @@ from napari_prdenoise.inference.noise.survey import PIXELS_READ, ImageNoise, rea
 from napari_prdenoise.inference.series.motion import Spectra
 from napari_prdenoise.inference.series.neighbours import comb_rows
 
-SIDE, RUN_LENGTH, SHORTEST_RUN, PAIRS = 256, 32, 5, 8
+SIDE, RUN_LENGTH, FEWEST_PLANES, PAIRS = 256, 32, 5, 8
 # Noise may be this much stronger than measured before a difference counts as a change.
 TOLERANCE = 1.15
 # Planes span about 1 in their units. Hot pixels and beads must not decide a comparison alone.
@@ -34,7 +34,7 @@ def sample_runs(image: ImageArray, axis: int, count: int) -> list[Region]:
     Large planes get fewer and shorter runs, since they may have to be decoded whole.
     """
     area = image.shape[image.axes.index("Y")] * image.shape[image.axes.index("X")]
-    planes = max(2 * PIXELS_READ // area, SHORTEST_RUN)
+    planes = max(2 * PIXELS_READ // area, FEWEST_PLANES)
     shape, length = list(image.shape), min(RUN_LENGTH, planes, image.shape[axis])
     count = min(count, planes // length)
     shape[axis] //= length

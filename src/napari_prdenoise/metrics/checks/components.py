@@ -4,18 +4,18 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from scipy import ndimage
 
 from napari_prdenoise.inference.noise.estimate import FAINT
 from napari_prdenoise.inference.noise.plane_noise import LARGEST, PlaneNoise
 from napari_prdenoise.metrics.boxes import robust_deviation
 from napari_prdenoise.metrics.local_noise import band_powers, pixel_variances
+from napari_prdenoise.models.networks.non_blind.noise_model import opponent
 
 # As shares of a plane's range: the least noise that it is taken to have, and the faintest pattern
 # that anyone would notice.
 NEGLIGIBLE, VISIBLE = 0.002, 0.01
-# The colours in which a noise model describes RGB: brightness, red to blue, and green to magenta.
-OPPONENT = (np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])).astype("f4")
 # A hot pixel is this many times the noise, and lights its neighbours by under this share. Up to
 # this many lie together.
 SPIKE_HEIGHT, SPIKE_GLOW, LARGEST_SPIKE = 4, 0.15, 8
@@ -114,8 +114,7 @@ def components(
 
     rms = np.sqrt(np.square(sigma).mean((1, 2), keepdims=True))
     arrays = [noisy / rms, result / rms, (noisy - result) / sigma]
-    if len(noisy) == 3:
-        arrays = [np.tensordot(OPPONENT, x, 1) for x in arrays]
+    arrays = list(opponent(torch.from_numpy(np.stack(arrays))).numpy())
     sigma, visible = (sigma / rms).mean(0), VISIBLE / float(rms.mean())
     is_noisy = bool(noise.sigma.mean() > max(FAINT * noise.unit.max(), step / 2))
     found = [

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from napari_prdenoise.models.networks.non_blind.noise_model import opponent
 from napari_prdenoise.training.pretrain.synthesis.sampling import (
     chance,
     log_uniform,
@@ -14,7 +15,7 @@ from napari_prdenoise.training.pretrain.synthesis.sampling import (
 )
 
 # An orthonormal basis: brightness, red against blue, green against magenta.
-OPPONENT = F.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]), dim=1)
+OPPONENT = opponent(torch.eye(3)).T
 
 
 def mix(x: Tensor, matrix: Tensor) -> Tensor:
