@@ -35,6 +35,7 @@ class Step(NamedTuple):
 class Header:
     """An image without its pixels. Its axes end in YX, or YXS.
 
+    `steps` leaves out sizes that are zero or not finite, and a negative one is a mirrored axis.
     `colours` has each channel's, such as "00FF00". `provenance` is stored as it is after the last
     write. `note` tells the user of anything unusual in how the image was read.
 
@@ -57,6 +58,10 @@ class Header:
     planes: tuple[Plane, ...] = ()
     well: tuple[int, int] | None = None
     maker: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        known = {a: step for a, step in self.steps.items() if 0 < abs(step.size) < math.inf}
+        object.__setattr__(self, "steps", known)
 
     @property
     def grid(self) -> tuple[int, ...]:

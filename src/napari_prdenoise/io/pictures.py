@@ -37,6 +37,14 @@ def _decode_lossless(path: Path, picture: PIL.Image.Image, native: dict[str, Any
     return imagecodecs.png_decode(path.read_bytes())
 
 
+def _provenance(picture: PIL.Image.Image) -> dict[str, Any]:
+    """A PNG has it under our own key, and a JPEG as its comment, which others write too."""
+    comment = picture.info.get("comment")
+    if isinstance(comment, bytes) and comment.startswith(b'{"software": "napari-prdenoise'):
+        return json.loads(comment)
+    return json.loads(picture.info.get(PROVENANCE_KEY, "{}"))
+
+
 def read_picture(path: Path) -> list[FileImage]:
     """The one image in a PNG, JPEG or BMP, read whole. The content tells which, not the suffix."""
     native: dict[str, Any] = {}
@@ -62,9 +70,7 @@ def read_picture(path: Path) -> list[FileImage]:
                 picture.info.pop("icc_profile", None)
             data = np.asarray(picture)
         native["picture"] = {key: picture.info[key] for key in KEPT if picture.info.get(key)}
-        record = picture.info.get(PROVENANCE_KEY) or picture.info.get("comment", b"")
-    ours = is_png or record.startswith(b'{"software": "napari-prdenoise')
-    provenance = json.loads(record) if ours and record else {}
+        provenance = _provenance(picture)
     header = Header(
         data.shape, data.dtype, "YXS"[: data.ndim], provenance=provenance, native=native
     )

@@ -92,7 +92,7 @@ def _for_scene(header: Header, picks: Sequence[np.ndarray]) -> Header:
         steps={
             letter: Step(abs(float(step.size)), step.unit)
             for letter, step in steps.items()
-            if letter in axes and step and 0 < abs(step.size) < math.inf
+            if letter in axes and step
         },
         native={"ome": {}} | header.native,
     )

@@ -74,11 +74,11 @@ def _pixels(
     fields: dict[str, Any] = {f"Size{letter}": named.get(letter, 1) for letter in "XYZCT"}
     fields["SizeC"] *= header.length("S")
     for letter, key in STEPS.items():
-        if (step := header.steps.get(letter)) and step.size > 0:
+        if step := header.steps.get(letter):
             if step.unit in (units.TIMES if letter == "T" else units.LENGTHS):
-                fields |= {key: step.size, f"{key}Unit": step.unit}
+                fields |= {key: abs(step.size), f"{key}Unit": step.unit}
             elif letter != "T":
-                fields |= {key: step.size, f"{key}Unit": "pixel"}
+                fields |= {key: abs(step.size), f"{key}Unit": "pixel"}
     if page is None:
         fields |= {"DimensionOrder": "XYZCT", "MetadataOnly": model.MetadataOnly()}
     else:

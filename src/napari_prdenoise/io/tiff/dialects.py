@@ -73,6 +73,20 @@ def _read_micro_manager(summary: Fields, fields: Fields) -> Fields:
     return fields | {"steps": steps, "channel_names": tuple(summary.get("ChNames", ()))}
 
 
+def _read_plain(info: Fields, series: Series) -> Fields:
+    """From tifffile's own JSON, in which other programs give the same keys any meaning."""
+    ours, names = info if PROVENANCE_KEY in info else {}, info.get("channel_names")
+    steps = {letter: Step(*step) for letter, step in ours.get("steps", {}).items()}
+    return {
+        "name": str(series.name),
+        "steps": _tag_steps(series.key) | steps,
+        "channel_names": tuple(map(str, names)) if isinstance(names, list) else (),
+        "colours": tuple(ours.get("colours", ())),
+        "provenance": ours.get(PROVENANCE_KEY, {}),
+        "maker": ours.get("maker", {}),
+    }
+
+
 def _read_fields(tiff: tifffile.TiffFile, series: Series, document: Document) -> Fields:
     kind, index, images = tiff.series[0].kind, series.index, document.images
     if index is None:
@@ -90,16 +104,7 @@ def _read_fields(tiff: tifffile.TiffFile, series: Series, document: Document) ->
         return _read_micro_manager((tiff.micromanager_metadata or {})["Summary"], fields)
     if tiff.imagej_metadata:
         return _read_imagej(tiff.imagej_metadata, series.key)
-    ours = (tiff.shaped_metadata or ())[index] if kind == "shaped" else {}
-    steps = {letter: Step(*step) for letter, step in ours.get("steps", {}).items()}
-    return {
-        "name": series.name,
-        "steps": _tag_steps(series.key) | steps,
-        "channel_names": tuple(ours.get("channel_names", ())),
-        "colours": tuple(ours.get("colours", ())) if PROVENANCE_KEY in ours else (),
-        "provenance": ours.get(PROVENANCE_KEY, {}),
-        "maker": ours.get("maker", {}) if PROVENANCE_KEY in ours else {},
-    }
+    return _read_plain((tiff.shaped_metadata or ())[index] if kind == "shaped" else {}, series)
 
 
 def _for_part(header: Header, picked: dict[str, list[int]]) -> Header:
@@ -125,7 +130,7 @@ def read_headers(tiff: tifffile.TiffFile, found: Sequence[Series]) -> list[Heade
 
 def _resolution(header: Header, unit: str) -> tuple[tuple[int, int], ...]:
     """As fractions, since an older tifffile rounds a float such as 0.02."""
-    values = (1 / units.convert(header.steps.get(a, Step(1)), unit) for a in "XY")
+    values = (1 / abs(units.convert(header.steps.get(a, Step(1)), unit)) for a in "XY")
     # Both the numerator and the denominator must fit in 32 bits.
     return tuple(
         Fraction(x).limit_denominator(max(int((2**32 - 2) / max(x, 1)), 1)).as_integer_ratio()
@@ -151,9 +156,9 @@ def imagej_options(header: Header) -> Fields:
     texts = (f"{name} = {text}" for name, text in header.maker.items())
     info["Info"] = "\n".join([info.get("Info", ""), *texts, header.record]).lstrip("\n")
     unit = next((header.steps[a].unit for a in "XZ" if a in header.steps), "")
-    spelled = {"unit": unit}
+    spelled = {"unit": unit, "vunit": str(info.get("vunit", ""))}
     if "Z" in header.steps:
-        info["spacing"] = units.convert(header.steps["Z"], unit)
+        info["spacing"] = abs(units.convert(header.steps["Z"], unit))
     if "T" in header.steps:
         info["finterval"], spelled["tunit"] = header.steps["T"]
     for key, value in spelled.items():

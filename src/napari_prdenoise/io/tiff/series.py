@@ -142,7 +142,7 @@ def _scanimage(tiff: tifffile.TiffFile, pages: list[Any]) -> list[Series]:
 
 def _as_declared(tiff: tifffile.TiffFile, index: int) -> Series:
     series = tiff.series[index]
-    key, shape, axes = series.keyframe, series.shape, series.axes.replace("I", UNKNOWN)
+    key, shape, axes = series.keyframe, series.shape, series.axes.upper().replace("I", UNKNOWN)
     count = 1 if series.dataoffset is not None else series.size // key.size
     pages = list(itertools.islice(series, count))
     declared = tiff.is_shaped or (tiff.imagej_metadata or {}).get("images", 1) > 1
@@ -154,11 +154,10 @@ def _as_declared(tiff: tifffile.TiffFile, index: int) -> Series:
         return _of_pages(pages, {UNKNOWN: series.size // key.size})
     bare = series.kind == "shaped" and "axes" not in (tiff.shaped_metadata or ())[index]
     # tifffile stores a bare array of three or four planes as planar RGB.
-    axes = (
-        guess_axes(shape)
-        if bare and ("SYX" in axes or "S" not in axes)
-        else _with_samples(axes, key)
-    )
+    if (bare and ("SYX" in axes or "S" not in axes)) or not {"Y", "X"} <= set(axes):
+        axes = guess_axes(shape)
+    else:
+        axes = _with_samples(axes, key)
     return Series(pages, shape, axes, index, series.name, series.is_pyramidal)
 
 
