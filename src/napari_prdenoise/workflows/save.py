@@ -52,8 +52,10 @@ class Output(NamedTuple):
 
 
 def map_header(header: Header) -> Header:
-    """For a result's uncertainty map: the same calibration, but not ImageJ's view of the values."""
+    """For a result's uncertainty map: the same calibration, but not the source's display range."""
     native = {key: own for key, own in header.native.items() if key != "imagej"}
+    if "zarr" in native:
+        native["zarr"] = native["zarr"] | {"omero": None}
     record = {key: value for key, value in header.provenance.items() if key != SPIKE_COUNT}
     record[MAP_OF] = "each pixel's expected RMS error"
     return replace(header, dtype=error_dtype(header.dtype), native=native, provenance=record)
@@ -61,9 +63,9 @@ def map_header(header: Header) -> Header:
 
 def map_path(path: Path) -> Path:
     """Where a result's uncertainty map goes: beside it, in its format if that can hold floats."""
-    suffix = path.name[len(path.stem) - 4 * path.stem.lower().endswith(".ome") :]
-    stem = path.name.removesuffix(suffix)
-    return path.with_name(f"{stem}_uncertainty{'.tif' if format_of(path).is_picture else suffix}")
+    stem = Path(path.stem).stem if path.stem.lower().endswith(".ome") else path.stem
+    suffix = ".tif" if format_of(path).is_picture else path.name.removeprefix(stem)
+    return path.with_name(f"{stem}_uncertainty{suffix}")
 
 
 def _fill(output: Output, writers: Sequence[Write], stream: Stream | None) -> Job[None]:
