@@ -34,7 +34,7 @@ def drain(job: Job[T], report: Callable[[Progress], object] | None = None) -> T:
 
 def drain_to(job: Job[T], progress: Callable[[float, float], object] | None) -> T:
     """Run a job to its end, with a callback of the kind that the public functions take."""
-    return drain(job, progress and (lambda step: progress(step.done, step.total)))
+    return drain(job, None if progress is None else lambda step: progress(step.done, step.total))
 
 
 def part_of(job: Job[T], before: float, size: float, total: float, message: str = "") -> Job[T]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from napari_prdenoise.arrays import ImageArray, ImagePair
 from napari_prdenoise.jobs import drain_to
-from napari_prdenoise.settings import Settings
+from napari_prdenoise.settings import TUNING_SECONDS, Settings
 from napari_prdenoise.training.finetune.data import TuningData, as_blank
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def finetune(
     model: "str | Path | Model" = "fusion",
     *,
     axes: str | None = None,
-    seconds: float = 30,
+    seconds: float = TUNING_SECONDS,
     device: str = "auto",
     progress: Callable[[float, float], object] | None = None,
     name: str | None = None,

@@ -93,8 +93,10 @@ def channel_axis(shape: tuple[int, ...], axes: str, *, guess: bool = False) -> i
     With `guess`, the last short axis of unknown meaning stands in for a missing C. That suits a
     caller for whom pooling true channels does more harm than splitting a short stack.
     """
+    if "C" in axes:
+        return axes.index("C")
     short = (i for i, a in enumerate(axes) if a not in "TZYXS" and 1 < shape[i] <= MOST_CHANNELS)
-    return axes.index("C") if "C" in axes else max(short, default=None) if guess else None
+    return max(short, default=None) if guess else None
 
 
 def stack_axes(shape: tuple[int, ...], axes: str) -> list[int]:

@@ -32,20 +32,21 @@ def block_region(number: Sequence[int], steps: Sequence[int], shape: Sequence[in
     return tuple(slice(i * n, min(i * n + n, size)) for i, n, size in sizes)
 
 
+def _touched_along(part: slice, step: int) -> Iterator[tuple[int, slice, slice]]:
+    """As `touched_blocks`, for one axis."""
+    for start in range(part.start // step * step, part.stop, step):
+        low, high = max(part.start, start), min(part.stop, start + step)
+        in_block = slice(low - start, high - start)
+        yield start // step, in_block, slice(low - part.start, high - part.start)
+
+
 def touched_blocks(region: Region, steps: Sequence[int]) -> Iterator[tuple[tuple, Region, Region]]:
     """The blocks of size `steps` that a region touches, in C order.
 
     Each has its number along every axis, and where what the two share lies in the block and in the
     region.
     """
-    cuts = [
-        [
-            (i, slice(low - i * n, high - i * n), slice(low - s.start, high - s.start))
-            for i in range(s.start // n, -(-s.stop // n))
-            for low, high in [(max(s.start, i * n), min(s.stop, i * n + n))]
-        ]
-        for s, n in zip(region, steps, strict=True)
-    ]
+    cuts = (_touched_along(part, step) for part, step in zip(region, steps, strict=True))
     for block in itertools.product(*cuts):
         number, in_block, in_region = zip(*block, strict=True)
         yield number, in_block, in_region

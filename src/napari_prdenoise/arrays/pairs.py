@@ -49,8 +49,7 @@ class ImagePair:
 
         Pixels that are not finite in both do not count, and are set to the mean of the rest.
         """
-        sizes = zip(regions.shape_of(self.region), self.axes, strict=True)
-        for region in regions.split(self.region, [n if a in "YXS" else 1 for n, a in sizes]):
+        for region in regions.split_planes(self.region, self.axes):
             a, b = (image.read_planes(region) for image in (self.first, self.second))
             finite = (np.isfinite(a) & np.isfinite(b)).all(0)
             if not finite.all():

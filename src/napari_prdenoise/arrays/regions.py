@@ -54,6 +54,12 @@ def split(region: Region, steps: Sequence[int]) -> Iterator[Region]:
     return itertools.product(*cuts)
 
 
+def split_planes(region: Region, axes: str) -> Iterator[Region]:
+    """Each plane of a region, with all its samples, in C order."""
+    sizes = zip(shape_of(region), axes, strict=True)
+    return split(region, [size if letter in "YXS" else 1 for size, letter in sizes])
+
+
 def grow(region: Region, axes: str, shape: Sequence[int], halo: int, grid: int) -> Region:
     """Add `halo` in Y and X, out to multiples of `grid`, but not beyond the array."""
     return tuple(

@@ -119,11 +119,9 @@ class Variant:
     def fingerprint(self) -> str:
         """Tells these weights from any others that bear the same name."""
         digest = hashlib.sha256()
-        for parameter in (
-            *self.network.parameters(),
-            *([] if self.pattern is None else [self.pattern]),
-        ):
-            digest.update(parameter.detach().cpu().numpy().tobytes())
+        pattern = [] if self.pattern is None else [self.pattern]
+        for tensor in (*self.network.parameters(), *pattern):
+            digest.update(tensor.detach().cpu().numpy().tobytes())
         if self.noise:
             digest.update(json.dumps([self.noise.waves, self.noise.block]).encode())
         return digest.hexdigest()[:12]
