@@ -34,9 +34,9 @@ def read_images(path: str | Path, *, movie: bool = False) -> "list[Image]":
     UserWarning
         If there is something unusual in how a file was read.
     """
-    from napari_prdenoise.workflows.reading import read
+    from napari_prdenoise.workflows.reading import read_file, read_movies
 
-    images, notes = read(Path(path), movie)
+    images, notes = read_movies(Path(path)) if movie else read_file(Path(path))
     for note in notes:
         warnings.warn(note, stacklevel=2)
     return images

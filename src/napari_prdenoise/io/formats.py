@@ -23,10 +23,9 @@ from napari_prdenoise.io.tiff.writer import create_tiff
 
 # Decoders report damage with any of these. Pillow's is SyntaxError.
 DAMAGE = (
-    TiffFileError,
-    *(OSError, ValueError, RuntimeError, LookupError, SyntaxError, struct.error),
-    *(ArithmeticError, TypeError, MemoryError, EOFError, AssertionError),
-)
+    TiffFileError, OSError, ValueError, RuntimeError, LookupError, SyntaxError, struct.error,
+    ArithmeticError, TypeError, MemoryError, EOFError, AssertionError,
+)  # fmt: skip
 # A result that is this many times the free space cannot be hoped to fit, even compressed.
 BEST_COMPRESSION = 20
 
@@ -162,6 +161,12 @@ def open_images(path: Path) -> Iterator[list[FileImage]]:
     yield images
 
 
+def read_headers(path: Path) -> list[Header]:
+    """The header of every image in a file."""
+    with open_images(path) as images:
+        return [header for _, header in images]
+
+
 def header_as_stored(path: Path) -> Header | None:
     """The first image's header, with its axes in the order that other readers give them.
 
@@ -170,12 +175,18 @@ def header_as_stored(path: Path) -> Header | None:
     return format_of(path).stored_header(path)
 
 
+def companions(path: Path) -> set[Path]:
+    """The other files that are read with this one. Whoever reads a damaged file reports it."""
+    try:
+        return format_of(path).companions(path)
+    except DAMAGE:
+        return set()
+
+
 def _refuse_too_large(draft: Path, headers: Sequence[Header]) -> None:
     size = sum(math.prod(header.shape) * header.dtype.itemsize for header in headers)
-    free, compressed = (
-        shutil.disk_usage(draft.parent).free,
-        draft.suffix.lower() not in TIFF_SUFFIXES,
-    )
+    free = shutil.disk_usage(draft.parent).free
+    compressed = draft.suffix.lower() not in TIFF_SUFFIXES
     # Some network disks report no free space at all.
     if 0 < free * (BEST_COMPRESSION if compressed else 1) < size:
         raise OSError(

@@ -5,14 +5,8 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from napari_prdenoise.io.formats import DAMAGE, format_of, is_store
+from napari_prdenoise.io.formats import companions, is_store
 from napari_prdenoise.io.stamps import identity
-
-
-def _companions(path: Path) -> set[Path]:
-    with suppress(*DAMAGE):  # Whoever reads a damaged file reports it.
-        return format_of(path).companions(path)
-    return set()
 
 
 def _identities(paths: Iterable[Path]) -> set[object]:
@@ -43,11 +37,11 @@ class Inputs:
     @cached_property
     def _held(self) -> set[object]:
         """The inputs' companion files, and the stores that hold any of them."""
-        companions: set[Path] = set()
+        linked: set[Path] = set()
         for path in self._paths:
-            if path.resolve() not in companions:
-                companions |= _companions(path)
-        return _identities(companions | _folders_above([*self._paths, *companions]))
+            if path.resolve() not in linked:
+                linked |= companions(path)
+        return _identities(linked | _folders_above([*self._paths, *linked]))
 
     def refuse(self, output: Path) -> None:
         """Raise ValueError if writing `output` would replace or alter an input or a part of one."""
@@ -56,7 +50,7 @@ class Inputs:
             problem = "is an input"
         elif self._own & _identities(filter(is_store, output.resolve().parents)):
             problem = "lies within an input"
-        elif own and (own & self._held or self._own & _identities(_companions(output))):
+        elif own and (own & self._held or self._own & _identities(companions(output))):
             problem = "holds an input, or a part of one"
         else:
             return

@@ -73,6 +73,10 @@ class Header:
         """The provenance as a line of text, which `read_record` finds again."""
         return f"{PROVENANCE_KEY} = {json.dumps(self.provenance)}"
 
+    def noting(self, sentence: str) -> "Header":
+        """With a sentence added to its note."""
+        return replace(self, note=f"{self.note} {sentence}".strip())
+
     def for_channels(self, picked: Sequence[int]) -> "Header":
         """With the metadata of only these channels. The shape stays as it is."""
 
@@ -119,9 +123,8 @@ class Header:
 def plane_record(seconds: Any, *position: Any) -> Plane:
     """A plane's time, and the stage's X, Y and Z in µm. What is not known is None, or left out."""
     plane: Plane = {}
-    for key, value in zip(
-        ("DeltaT", *(f"Position{a}" for a in "XYZ")), (seconds, *position), strict=False
-    ):
+    keys = "DeltaT", "PositionX", "PositionY", "PositionZ"
+    for key, value in zip(keys, (seconds, *position), strict=False):
         if value is not None and math.isfinite(float(value)):
             plane |= {key: float(value), f"{key}Unit": "s" if key == "DeltaT" else "µm"}
     return plane
@@ -131,7 +134,8 @@ def frame_interval(planes: Sequence[Plane], sizes: Mapping[str, int]) -> Step | 
     """The usual time between frames, from the planes of a grid with these `sizes`."""
     if "T" not in sizes or len(planes) != math.prod(sizes.values()):
         return None
-    stride = math.prod(list(sizes.values())[list(sizes).index("T") + 1 :])
+    after_time = list(sizes.values())[list(sizes).index("T") + 1 :]
+    stride = math.prod(after_time)
     timed = [plane for plane in planes[: stride * sizes["T"] : stride] if "DeltaT" in plane]
     gaps = [b - a for a, b in itertools.pairwise(sorted(float(p["DeltaT"]) for p in timed))]
     interval = statistics.median(gaps or [0])
@@ -175,9 +179,9 @@ def with_note(images: list[FileImage], left_out: Sequence[str]) -> list[FileImag
     if not (images and left_out):
         return images
     (data, header), *others = images
-    names = ", ".join(left_out[:5]) + f" and {len(left_out) - 5} more" * (len(left_out) > 5)
-    note = f"{header.note} These are not images, and are left out: {names}.".strip()
-    return [FileImage(data, replace(header, note=note)), *others]
+    more = f" and {len(left_out) - 5} more" if len(left_out) > 5 else ""
+    note = f"These are not images, and are left out: {', '.join(left_out[:5])}{more}."
+    return [FileImage(data, header.noting(note)), *others]
 
 
 def file_order(axes: str) -> list[int]:

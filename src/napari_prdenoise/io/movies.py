@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_prdenoise.arrays import Region, regions
 from napari_prdenoise.arrays.views import LazyArray
-from napari_prdenoise.io.formats import open_images
+from napari_prdenoise.io.formats import open_images, read_headers
 from napari_prdenoise.io.metadata import FileImage, Header
 
 
@@ -47,25 +47,27 @@ def _layout(header: Header, letter: str) -> str:
     return f"{words.removeprefix(f'{letter} x ')} of {header.dtype.name}"
 
 
+def _layouts(headers: Sequence[Header], letter: str) -> str:
+    return " and ".join(_layout(header, letter) for header in headers)
+
+
 def read_movie(paths: Sequence[Path], letter: str = "T") -> list[FileImage]:
     """Each series of the files, joined along the axis `letter`, with the first file's metadata.
 
     Raises ValueError if a file cannot be read, or does not match the first.
     """
-    paths, images = [path.absolute() for path in paths], []
-    with open_images(paths[0]) as opened:
-        firsts = [header for _, header in opened]
-    expected, counts, planes = " and ".join(_layout(h, letter) for h in firsts), [], []
+    paths, firsts = [path.absolute() for path in paths], read_headers(paths[0])
+    expected, counts, planes = _layouts(firsts, letter), [], []
     for path in paths:
-        with open_images(path) as opened:
-            headers = [header for _, header in opened]
-        if (found := " and ".join(_layout(h, letter) for h in headers)) != expected:
+        headers = read_headers(path)
+        if (found := _layouts(headers, letter)) != expected:
             raise ValueError(
                 f"{path.name} holds {found}, but {paths[0].name} holds {expected}, so they are not "
                 "one movie. Move the odd file away, or denoise the files one by one."
             )
         counts.append([header.length(letter) for header in headers])
         planes.append([header.planes for header in headers])
+    images = []
     for i, first in enumerate(firsts):
         own, axes = [count[i] for count in counts], first.axes
         axes = axes if letter in axes else letter + axes

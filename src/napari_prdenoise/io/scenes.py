@@ -23,6 +23,7 @@ def full_parts(there: np.ndarray, picks: list[np.ndarray]) -> Iterator[list[np.n
     if part.all():
         yield picks
     elif part.any():
+        # Slices with the same holes are of one kind. Cut where the kind changes least often.
         cuts = []
         for axis, size in enumerate(part.shape):
             patterns = np.moveaxis(part, axis, 0).reshape(size, -1)
@@ -31,9 +32,8 @@ def full_parts(there: np.ndarray, picks: list[np.ndarray]) -> Iterator[list[np.n
                 cuts.append((np.count_nonzero(np.diff(kinds)), axis, kinds))
         _, axis, kinds = min(cuts, key=lambda cut: cut[:2])
         for kind in dict.fromkeys(kinds):
-            yield from full_parts(
-                there, [*picks[:axis], picks[axis][kinds == kind], *picks[axis + 1 :]]
-            )
+            alike = picks[axis][kinds == kind]
+            yield from full_parts(there, [*picks[:axis], alike, *picks[axis + 1 :]])
 
 
 def incomplete(planes: int, series: int) -> str:
@@ -72,10 +72,9 @@ def _with_rows_as_y(header: Header) -> Header:
     kept = "XYZT" if rows == "Z" else "XZ"  # No format has a pixel that is seconds high.
     note = f"Its {'XZ' if rows == 'Z' else 'line'} scans are written as scanned, with {rows} as Y."
     return replace(
-        header,
+        header.noting(note),
         axes=header.axes.translate(str.maketrans(swap)),
         steps={letter: step for letter, step in steps.items() if letter in kept},
-        note=f"{header.note} {note}".strip(),
     )
 
 
@@ -130,9 +129,7 @@ def scenes(
                 words.append(names[letter][i] if names and letter in names else f"{letter}{i + 1}")
         parts += [(" ".join(words).strip(), part) for part in full_parts(there, picks)]
     if not there.all():
-        header = replace(
-            header, note=f"{header.note} {incomplete(there.sum(), len(parts))}".strip()
-        )
+        header = header.noting(incomplete(there.sum(), len(parts)))
     images = []
     for name, part in parts:
         own = replace(_for_scene(header, part), name=name)

@@ -10,7 +10,7 @@ import numpy as np
 from napari_prdenoise.arrays.dtypes import result_dtype
 from napari_prdenoise.inference.backends.devices import choose_device
 from napari_prdenoise.io.atomic import clear_drafts
-from napari_prdenoise.io.formats import format_of, open_images
+from napari_prdenoise.io.formats import format_of, read_headers
 from napari_prdenoise.io.inputs import Inputs
 from napari_prdenoise.io.metadata import FileImage, with_axes
 from napari_prdenoise.io.stamps import identity, signature, watch
@@ -64,9 +64,8 @@ def _companions(task: Task) -> set[Path]:
 def _weight(task: Task) -> int:
     """File size stands in for work, so that the time left is known without opening any file."""
     with suppress(OSError):
-        return 1 + (
-            0 if is_folder(task.source) else signature(task.source, task.files[1:])["bytes"]
-        )
+        if not is_folder(task.source):
+            return 1 + signature(task.source, task.files[1:])["bytes"]
     return 1
 
 
@@ -80,25 +79,26 @@ def _outputs(images: list[FileImage], task: Task, settings: Settings) -> Job[lis
     return outputs
 
 
-def _holds(path: Path, task: Task, settings: Settings) -> bool:
+def _is_result_of(path: Path, task: Task, settings: Settings) -> bool:
     """Whether a file was made from this very source, with these settings on any device."""
     try:
-        with open_images(path) as images:
-            found = [image.header.provenance for image in images]
+        found = [header.provenance for header in read_headers(path)]
     except ValueError:
         return False
     with task.open() as images:
         wanted = [output.header.provenance for output in drain(_outputs(images, task, settings))]
-    # The noise as measured can differ in its last digit between processors.
-    ignored = dict.fromkeys(["device", SPIKE_COUNT, FLAGS, *["noise"] * (settings.noise is None)])
-    ignored |= dict.fromkeys([MAP_OF] * (path != task.output))
+    ignored = dict.fromkeys(["device", SPIKE_COUNT, FLAGS])
+    if settings.noise is None:  # As measured, it can differ in its last digit between processors.
+        ignored["noise"] = None
+    if path != task.output:
+        ignored[MAP_OF] = None
     return [record | ignored for record in found] == [record | ignored for record in wanted]
 
 
 def _is_finished(task: Task, paths: list[Path], settings: Settings) -> bool:
     """Whether a task's files are all there. One that is not its own is refused."""
     for path in paths:
-        if path.exists() and not _holds(path, task, settings):
+        if path.exists() and not _is_result_of(path, task, settings):
             raise ValueError(
                 f"{path} already exists, and was not made from this file with this "
                 "version and these settings. Choose another output, or pass --overwrite."
@@ -133,10 +133,12 @@ def denoise_files(
     result_dtype(np.dtype("uint8"), settings.dtype)
     settings = replace(settings, model=load_model(settings.model))
     inputs, weights = Inputs(path for task in tasks for path in task.files), [*map(_weight, tasks)]
-    summary, done, total = BatchSummary(), 0, sum(weights)
-    covered: set[Path] = set()
-    made: set[object] = set()
+    summary, done, left = BatchSummary(), 0, sum(weights)
+    covered: set[Path] = set()  # Files whose planes are in another's output.
+    made: set[object] = set()  # The identities of the outputs so far.
     for task, weight in zip(tasks, weights, strict=True):
+        # Tasks that were skipped or failed took no time, so they leave the total.
+        total, left = done + left, left - weight
         yield NextTask(done, total, task.source.name, summary=summary)
         try:
             paths = [task.output, *([map_path(task.output)] if settings.uncertainty else [])]
@@ -147,13 +149,10 @@ def denoise_files(
                     raise ValueError(f"{path} is another input's result. Rename one of them.")
             if task.source.is_file() and task.source.resolve() in covered:
                 summary.companions.append(task)
-            elif not overwrite and _is_finished(task, paths, settings):
-                with open_images(task.output) as images:
-                    if flag := flags_in([image.header for image in images]):
-                        summary.flags[task] = flag
+                continue
+            if not overwrite and _is_finished(task, paths, settings):
+                flag = flags_in(read_headers(task.output))
                 summary.finished_before.append(task)
-                covered |= _companions(task)
-                made.update(map(identity, paths))
             else:
                 # A result that only lacks its map is made again, as it was.
                 replacing = overwrite or any(path.exists() for path in paths)
@@ -163,13 +162,12 @@ def denoise_files(
                 )
                 if note:
                     summary.notes[task] = note
-                if flag:
-                    summary.flags[task] = flag
                 summary.written.append(task)
-                covered |= _companions(task)
-                made.update(map(identity, paths))
-                done, weight = done + weight, 0
+                done += weight
+            if flag:
+                summary.flags[task] = flag
+            covered |= _companions(task)
+            made.update(map(identity, paths))
         except Exception as error:
             summary.failed[task] = str(error) or type(error).__name__
-        total -= weight
     return summary

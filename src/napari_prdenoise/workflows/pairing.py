@@ -74,8 +74,7 @@ def _pairs(stack: ExitStack, noisy: Path, clean: Path, axes: str | None) -> dict
 
 
 def _series(stack: ExitStack, path: Path, axes: str | None) -> list[ImageArray]:
-    images = (with_axes(image, axes) for image in stack.enter_context(open_images(path)))
-    return [ImageArray.of(image.data, image.header.axes) for image in images]
+    return [with_axes(image, axes).wrapped() for image in stack.enter_context(open_images(path))]
 
 
 @contextmanager

@@ -42,20 +42,23 @@ def lazily(image: FileImage) -> Image:
     return Image(lazy, header.axes, header.name, header.steps, header.channel_names)
 
 
-def read(path: Path, movie: bool) -> tuple[list[Image], list[str]]:
-    """The images of a file, or the movies in a folder, and any notes on how they were read."""
-    notes = []
-    if not movie:
-        if is_folder(path):
-            raise ValueError(f"{path} is a folder. If its files are frames, pass movie=True.")
-        with open_images(path) as opened:
-            images = list(map(lazily, opened))
-        return images, list(dict.fromkeys(header.note for _, header in opened if header.note))
-    movies, images = find_movies(walk(path) if is_folder(path) else []), []
+def read_file(path: Path) -> tuple[list[Image], list[str]]:
+    """The images of a file, and any notes on how they were read."""
+    if is_folder(path):
+        raise ValueError(f"{path} is a folder. If its files are frames, pass movie=True.")
+    with open_images(path) as images:
+        notes = dict.fromkeys(header.note for _, header in images if header.note)
+        return list(map(lazily, images)), list(notes)
+
+
+def read_movies(folder: Path) -> tuple[list[Image], list[str]]:
+    """The movies that a folder's numbered files form, and a note on each that lacks frames."""
+    movies = find_movies(walk(folder)) if is_folder(folder) else []
     if not movies:
-        raise ValueError(f"{path} is not a folder of numbered files, such as cell_001.tif.")
-    for own in movies:
-        joined = map(lazily, read_movie(own.frames, own.letter))
-        images += [image._replace(name=f"{own.name} {image.name}".strip()) for image in joined]
-        notes += [own.note] if own.missing else []
-    return images, notes
+        raise ValueError(f"{folder} is not a folder of numbered files, such as cell_001.tif.")
+    images = [
+        image._replace(name=f"{movie.name} {image.name}".strip())
+        for movie in movies
+        for image in map(lazily, read_movie(movie.frames, movie.letter))
+    ]
+    return images, [movie.note for movie in movies if movie.missing]

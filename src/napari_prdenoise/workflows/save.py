@@ -42,10 +42,8 @@ class Output(NamedTuple):
         """
         data, header = in_file_order(decoded_once(source.data, source.header.axes), source.header)
         if plan is not None:
-            header, record = (
-                replace(header, dtype=plan.dtype),
-                plan.record() | record | {SPIKE_COUNT: 0},
-            )
+            header = replace(header, dtype=plan.dtype)
+            record = plan.record() | record | {SPIKE_COUNT: 0}
             plan = plan.transposed(file_order(plan.axes))
         provenance = {key: value for key, value in record.items() if key not in PRIVATE}
         return cls(ImageArray(data, header.axes), replace(header, provenance=provenance), plan)
@@ -68,23 +66,27 @@ def map_path(path: Path) -> Path:
     return path.with_name(f"{stem}_uncertainty{suffix}")
 
 
-def _fill(output: Output, writers: Sequence[Write], stream: Stream | None) -> Job[None]:
-    image, header, plan = output
-    if plan is not None:
-        from napari_prdenoise.inference.engine import denoise_chunks
-
-        def deliver(chunk: Region, denoised: "Denoised") -> None:
-            header.provenance[SPIKE_COUNT] = denoised.spikes
-            for write, pixels in zip(writers, denoised.arrays, strict=True):
-                write(chunk, pixels)
-
-        yield from (stream or denoise_chunks)(plan, image, deliver)
-        return
+def _copy(image: ImageArray, write: Write) -> Job[None]:
     done = 0
-    for chunk in regions.chunks(header.shape, header.axes):
-        writers[0](chunk, image.read(chunk))
+    for chunk in regions.chunks(image.shape, image.axes):
+        write(chunk, image.read(chunk))
         done += regions.size_of(chunk)
-        yield Progress(done, math.prod(header.shape))
+        yield Progress(done, math.prod(image.shape))
+
+
+def _fill(output: Output, writers: Sequence[Write], stream: Stream | None) -> Job[object]:
+    """`writers` are the result's, and then any uncertainty map's."""
+    image, header, plan = output
+    if plan is None:
+        return _copy(image, writers[0])
+    from napari_prdenoise.inference.engine import denoise_chunks
+
+    def deliver(chunk: Region, denoised: "Denoised") -> None:
+        header.provenance[SPIKE_COUNT] = denoised.spikes
+        for write, pixels in zip(writers, denoised.arrays, strict=True):
+            write(chunk, pixels)
+
+    return (stream or denoise_chunks)(plan, image, deliver)
 
 
 def save(
@@ -105,10 +107,11 @@ def save(
     if outputs[0].plan and outputs[0].plan.uncertainty:
         files[map_path(path)] = [map_header(output.header) for output in outputs]
     with ExitStack() as stack:
-        opened = [
-            stack.enter_context(create_images(p, files[p], overwrite)) for p in reversed(files)
-        ]
-        for i, (output, *writers) in enumerate(zip(outputs, *reversed(opened), strict=True)):
-            job = _fill(output, writers, stream)
+        writers = {  # The file that is opened last appears first.
+            name: stack.enter_context(create_images(name, headers, overwrite))
+            for name, headers in reversed(files.items())
+        }
+        for i, output in enumerate(outputs):
+            job = _fill(output, [writers[name][i] for name in files], stream)
             yield from part_of(job, sum(sizes[:i]), sizes[i], sum(sizes))
         check()

@@ -29,10 +29,10 @@ class Movie(NamedTuple):
     @property
     def note(self) -> str:
         """Tells the user what was joined."""
-        gaps = f" Their numbering skips {self.missing}, and no frame is made up for that."
-        return f"{len(self.frames)} files were joined along {self.letter}." + gaps * bool(
-            self.missing
-        )
+        note = f"{len(self.frames)} files were joined along {self.letter}."
+        if self.missing:
+            note += f" Their numbering skips {self.missing}, and no frame is made up for that."
+        return note
 
 
 def _pieces(path: Path) -> list[str]:
@@ -45,6 +45,16 @@ def _letter(word: str) -> str:
     return LETTERS.get(re.split("[^a-z]", word.lower().rstrip("_- "))[-1], "")
 
 
+def _movie_name(frame: Path, at: int) -> str:
+    """A frame's name without its number, any word that labels that, or its suffix."""
+    pieces = _pieces(frame)
+    start, end = "".join(pieces[:at]), "".join(pieces[at + 1 :])
+    if _letter(pieces[at - 1]):
+        start = re.sub("[A-Za-z]+[-_ ]*$", "", start)
+    end = end.removesuffix(frame.suffix.lower()).removesuffix(".ome")
+    return (start.rstrip("_-. ") + end).strip("_-. ") or frame.absolute().parent.name
+
+
 def _movie(paths: Sequence[Path], at: int, letter: str) -> Movie:
     """`at` tells which piece of the names is the frame's number."""
     numbered = sorted((int(_pieces(path)[at]), path) for path in paths)
@@ -53,18 +63,9 @@ def _movie(paths: Sequence[Path], at: int, letter: str) -> Movie:
     if not all(gaps):
         first, second = frames[gaps.index(0) :][:2]
         raise ValueError(f"{first} and {second.name} have the same number. Rename one of them.")
-    pieces = _pieces(frames[0])
-    before = (
-        re.sub("[A-Za-z]+[-_ ]*$", "", pieces[at - 1])
-        if _letter(pieces[at - 1])
-        else pieces[at - 1]
-    )
-    start = ("".join(pieces[: at - 1]) + before).rstrip("_-. ")
-    end = "".join(pieces[at + 1 :]).removesuffix(frames[0].suffix.lower()).removesuffix(".ome")
-    name = (start + end).strip("_-. ") or frames[0].absolute().parent.name
     regular = not any(gap % min(gaps) for gap in gaps)  # Otherwise the numbers are a clock's.
     missing = sum(gaps) // min(gaps) - len(gaps) if regular else 0
-    return Movie(frames, name, letter, missing)
+    return Movie(frames, _movie_name(frames[0], at), letter, missing)
 
 
 def _movies(paths: Sequence[Path]) -> Iterator[Movie]:
@@ -100,10 +101,7 @@ def _alike(paths: Iterable[Path]) -> Iterator[list[Path]]:
 
 def _is_linked(movie: Movie) -> bool:
     """Whether the files' own metadata already joins them, as an OME-TIFF's can."""
-    with suppress(*formats.DAMAGE):  # Whoever reads a damaged file reports it.
-        first = movie.frames[0]
-        return bool(formats.format_of(first).companions(first))
-    return False
+    return bool(formats.companions(movie.frames[0]))
 
 
 def find_movies(paths: Iterable[Path]) -> list[Movie]:
@@ -112,11 +110,11 @@ def find_movies(paths: Iterable[Path]) -> list[Movie]:
 
 
 def _has_one_frame_each(movie: Movie) -> bool:
-    found = set()
-    for path in (movie.frames[0], movie.frames[-1]):
-        with formats.open_images(path) as images:
-            found.add(tuple((header.axes, header.shape) for _, header in images))
-    return len(found) == 1 and all(movie.letter not in axes for axes, _ in found.pop())
+    first, last = (
+        [(header.axes, header.shape) for header in formats.read_headers(path)]
+        for path in (movie.frames[0], movie.frames[-1])
+    )
+    return first == last and all(movie.letter not in axes for axes, _ in first)
 
 
 def likely_movies(paths: Iterable[Path]) -> list[Movie]:

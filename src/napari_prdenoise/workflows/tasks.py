@@ -91,8 +91,7 @@ def _is_stray(path: Path) -> bool:
 def _is_earlier_result(path: Path, sources: Collection[Path]) -> bool:
     """Whether a file is our result of one of the sources beside it."""
     try:
-        with formats.open_images(path) as images:
-            name = images[0].header.provenance["source"]["name"]
+        name = formats.read_headers(path)[0].provenance["source"]["name"]
     except formats.DAMAGE:
         return False
     return name != path.name and path.with_name(name) in sources
@@ -103,8 +102,8 @@ def _needs_tiff(source: Path) -> bool:
     try:
         if not formats.format_of(source).is_picture:
             return False
-        with formats.open_images(source) as [(_, header)]:
-            return header.length("S") < 3 or header.dtype.itemsize > 1
+        [header] = formats.read_headers(source)
+        return header.length("S") < 3 or header.dtype.itemsize > 1
     except formats.DAMAGE:
         return False  # The task will report it.
 
@@ -236,5 +235,5 @@ def movie_hint(tasks: Sequence[Task]) -> str:
     if not movies:
         return ""
     first, *_, last = frames = movies[0].frames
-    more = f", and so do {len(movies) - 1} more sets of files" * (len(movies) > 1)
+    more = f", and so do {len(movies) - 1} more sets of files" if len(movies) > 1 else ""
     return f"The {len(frames)} files from {first} to {last.name} look like one movie{more}."

@@ -1,5 +1,6 @@
 """Imaris, which is HDF5 with a padded volume for each time point and channel."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
@@ -65,10 +66,8 @@ def _colour(channel: dict[str, str]) -> str:
 
 
 def _read_image(levels: Any, about: Any) -> FileImage:
-    info, level = (
-        {name: _texts(group) for name, group in about.items()},
-        levels["ResolutionLevel 0"],
-    )
+    info = {name: _texts(group) for name, group in about.items()}
+    level = levels["ResolutionLevel 0"]
     image, first = info["Image"], level["TimePoint 0/Channel 0"]
     sizes = {"T": len(level), "C": len(first.parent)}
     sizes |= {a: int(_texts(first).get(f"ImageSize{a}") or image[a]) for a in "ZYX"}
@@ -103,6 +102,6 @@ def _read_image(levels: Any, about: Any) -> FileImage:
 def read(path: Path) -> list[FileImage]:
     """Every image at full resolution, without the spots and surfaces that were found in it."""
     with h5py.File(path, "r") as file:
-        numbers = [name[7:] for name in file if name.rstrip("0123456789") == "DataSet"]
+        numbers = [match[1] for name in file if (match := re.fullmatch("DataSet([0-9]*)", name))]
         numbers.sort(key=lambda number: int(number or 0))
         return [_read_image(file[f"DataSet{n}"], file[f"DataSetInfo{n}"]) for n in numbers]

@@ -113,7 +113,7 @@ def _for_part(header: Header, picked: dict[str, list[int]]) -> Header:
     return replace(part, planes=header.planes)  # They were read for this part only.
 
 
-def read_headers(tiff: tifffile.TiffFile, found: Sequence[Series]) -> list[Header]:
+def series_headers(tiff: tifffile.TiffFile, found: Sequence[Series]) -> list[Header]:
     """The header of each series, with its axes in the file's order."""
     xml = tiff.ome_metadata if tiff.series[0].kind in ("ome", "mmstack") else None
     document, headers = Document(xml), []

@@ -1,8 +1,6 @@
 """Reads TIFF files, without loading their pixels."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,16 +13,14 @@ from napari_prdenoise.arrays.blocks import decoded_once
 from napari_prdenoise.io.metadata import FileImage, Header, in_file_order
 from napari_prdenoise.io.palettes import apply_palette, is_display_table, is_gray_with_marks
 from napari_prdenoise.io.scenes import scenes
-from napari_prdenoise.io.tiff.dialects import read_headers
+from napari_prdenoise.io.tiff.dialects import series_headers
 from napari_prdenoise.io.tiff.pixels import PageIndex, TiffArray
 from napari_prdenoise.io.tiff.series import Series, find_series
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
+def _opened(path: Path) -> tifffile.TiffFile:
     """Gel scans are read as they are stored, like every other file."""
-    with tifffile.TiffFile(path, is_mdgel=False) as tiff:
-        yield tiff
+    return tifffile.TiffFile(path, is_mdgel=False)
 
 
 def _ends_properly(tiff: tifffile.TiffFile) -> bool:
@@ -78,7 +74,7 @@ def _read_series(series: Series, header: Header, index: PageIndex) -> list[FileI
 def stored_tiff_header(path: Path) -> Header:
     """The first series' header, with its axes in the file's order."""
     with _opened(path) as tiff:
-        return read_headers(tiff, find_series(tiff)[:1])[0]
+        return series_headers(tiff, find_series(tiff)[:1])[0]
 
 
 def companion_files(path: Path) -> set[Path]:
@@ -95,5 +91,5 @@ def read_tiff(path: Path) -> list[FileImage]:
         if not _ends_properly(tiff):
             raise OSError("it ends before its last plane")
         found, index = find_series(tiff), PageIndex()
-        pairs = zip(found, read_headers(tiff, found), strict=True)
+        pairs = zip(found, series_headers(tiff, found), strict=True)
         return [image for pair in pairs for image in _read_series(*pair, index)]

@@ -83,10 +83,8 @@ def _acquired(pages: list[Any], sizes: dict[str, int], **more: Any) -> list[Seri
 
 def _micro_manager(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> list[Series]:
     """Each stage position, which tifffile calls R, is a series."""
-    sizes = {
-        letter: dict(zip(series.axes, series.shape, strict=True)).get(letter, 1)
-        for letter in "RTZC"
-    }
+    declared = dict(zip(series.axes, series.shape, strict=True))
+    sizes = {letter: declared.get(letter, 1) for letter in "RTZC"}
     stored = [*(a for a in series.axes if a in sizes), *(a for a in sizes if a not in series.axes)]
     numbers = np.arange(len(series)).reshape([sizes[letter] for letter in stored])
     numbers = numbers.transpose([stored.index(letter) for letter in sizes])
@@ -114,13 +112,11 @@ def _scanimage(tiff: tifffile.TiffFile, pages: list[Any]) -> list[Series]:
     slices = int(number("hStackManager.actualNumSlices", "hStackManager.numSlices"))
     if not settings.get("SI.hStackManager.enable", True):
         slices = 1
-    # Frames taken while the focus flies back are in the file too.
-    planned = slices * repeats + number("hFastZ.numDiscardFlybackFrames", default=0) * bool(
-        fast and settings.get("SI.hFastZ.discardFlybackFrames", True)
-    )
-    volume = int(
-        number("hStackManager.numFramesPerVolumeWithFlyback", default=planned) if fast else planned
-    )
+    volume = slices * repeats
+    if fast:  # Frames taken while the focus flies back are in the file too.
+        if settings.get("SI.hFastZ.discardFlybackFrames", True):
+            volume += int(number("hFastZ.numDiscardFlybackFrames", default=0))
+        volume = int(number("hStackManager.numFramesPerVolumeWithFlyback", default=volume))
     frames = math.ceil(len(pages) / channels)
     volumes, period = math.ceil(frames / volume), 1
     if slices == 1:

@@ -24,11 +24,11 @@ def level_shapes(header: Header) -> list[tuple[int, ...]]:
 
 def _tile_offsets(path: Path, header: Header, first_page: int) -> list[np.ndarray]:
     """Where each level's tiles start, with the axes (planes..., Y, X)."""
-    y, offsets = header.axes.index("Y"), []
+    offsets = []
     with tifffile.TiffFile(path) as tiff:
-        pages = [tiff.pages.get(first_page + i) for i in range(math.prod(header.shape[:y]))]
+        pages = [tiff.pages.get(first_page + i) for i in range(math.prod(header.grid))]
         for level in zip(*([page, *(page.pages or ())] for page in pages), strict=True):
-            grid = (*header.shape[:y], -1, math.ceil(level[0].shape[1] / TILE))
+            grid = (*header.grid, -1, math.ceil(level[0].shape[1] / TILE))
             offsets.append(np.reshape([page.dataoffsets for page in level], grid))
     return offsets
 

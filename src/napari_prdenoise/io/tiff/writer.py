@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
+from napari_prdenoise.arrays import Region
 from napari_prdenoise.io import ome_xml
 from napari_prdenoise.io.metadata import PROVENANCE_KEY, Header, Write, name_axes
 from napari_prdenoise.io.tiff import dialects
@@ -19,6 +20,8 @@ from napari_prdenoise.io.tiff.tiles import TILE, level_shapes, tile_writer
 
 # Offsets in a classic TIFF have 32 bits; the margin leaves room for the pages' tags.
 CLASSIC_LIMIT = 2**32 - 2**28
+# The tag that lists the lengths of the entries in ImageJ's binary metadata.
+IMAGEJ_BYTE_COUNTS = 50838
 
 
 def _fits_imagej(header: Header) -> bool:
@@ -33,9 +36,7 @@ def _fits_ome(header: Header) -> bool:
     return header.dtype.char in ome_xml.DTYPES and set(header.axes) <= set("TCZYXS")
 
 
-def _write(
-    path: Path, offset: int, header: Header, region: tuple[slice, ...], block: np.ndarray
-) -> None:
+def _write(path: Path, offset: int, header: Header, region: Region, block: np.ndarray) -> None:
     start = np.ravel_multi_index([s.start for s in region], header.shape)
     with path.open("r+b") as file:
         file.seek(offset + int(start) * header.dtype.itemsize)
@@ -66,7 +67,7 @@ def _size(header: Header) -> int:
     margin = TILE * header.is_pyramid
     sizes = (n + margin * (a in "YX") for n, a in zip(header.shape, header.axes, strict=True))
     pixels = math.prod(sizes) * header.dtype.itemsize * (1 + header.is_pyramid)
-    return pixels + 300 * math.prod(header.shape[: header.axes.index("Y")])
+    return pixels + 300 * math.prod(header.grid)
 
 
 def _lay_out(tiff: tifffile.TiffWriter, header: Header, **options: Any) -> Any:
@@ -101,9 +102,9 @@ def _describe(path: Path, headers: Sequence[Header], dialect: str) -> None:
         elif dialect == "imagej":
             info = dialects.imagej_options(headers[0])["metadata"]
             for code, _, count, value, _ in tifffile.imagej_metadata_tag(info, tiff.byteorder):
-                tags[code].overwrite(
-                    value if code == 50839 else np.frombuffer(value, "u4", count).tolist()
-                )
+                if code == IMAGEJ_BYTE_COUNTS:
+                    value = np.frombuffer(value, "u4", count).tolist()
+                tags[code].overwrite(value)
         else:
             for series, header in zip(tiff.series, headers, strict=True):
                 tag = series.keyframe.tags["ImageDescription"]
@@ -125,10 +126,10 @@ def create_tiff(path: Path, headers: Sequence[Header]) -> Iterator[list[Write]]:
             if dialect == "ome":
                 options = {"metadata": None, "description": None if writers else "OME"}
                 options |= dialects.resolution_tags(header)
+            elif dialect == "imagej":
+                options = dialects.imagej_options(header)
             else:
-                options = (
-                    dialects.imagej_options if dialect == "imagej" else dialects.plain_options
-                )(header)
+                options = dialects.plain_options(header)
             makers = header.native.get("tiff", {}).get("tags", [])
             options["extratags"] = [*options.get("extratags", []), *makers]
             if header.is_pyramid and dialect == "ome":
@@ -137,6 +138,6 @@ def create_tiff(path: Path, headers: Sequence[Header]) -> Iterator[list[Write]]:
             else:
                 offset, _ = _lay_out(tiff, header, **options)
                 writers.append(partial(_write, path, offset, header))
-            pages += math.prod(header.shape[: header.axes.index("Y")])
+            pages += math.prod(header.grid)
     yield writers
     _describe(path, headers, dialect)
