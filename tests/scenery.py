@@ -9,6 +9,8 @@ from skimage import data
 
 # The smallest network, for tests of what is read and written.
 TINY = Path(__file__).with_name("version-1.safetensors")
+# As small, but of the default model's architecture, which measures noise and takes neighbours.
+TINY_DEFAULT = TINY.with_name("version-5.safetensors")
 
 
 def noise(shape, sigma=1.0, seed=0):

@@ -8,19 +8,15 @@ import numpy as np
 import PIL.Image
 import pytest
 import tifffile
+from copies import read
 from hypothesis import given
 from hypothesis import strategies as st
-from scenery import noisy_blobs
+from scenery import TINY_DEFAULT, noisy_blobs
 
 from napari_prdenoise.io.formats import open_images
 from napari_prdenoise.io.metadata import Step
 
 PLANES = (noisy_blobs((48, 20, 24)) * 16).astype(np.uint16)
-
-
-def read(path):
-    with open_images(path) as images:
-        return [(np.asarray(data), header) for data, header in images]
 
 
 def assert_each_plane_once(images, planes):
@@ -239,7 +235,8 @@ def test_a_gray_palette_that_reserves_some_colours_is_gray(tmp_path, suffix):
     ],
 )
 def test_awkward_files_come_out_whole(data_folder, tmp_path, run, name, expected):
-    assert run("denoise", data_folder / name, "-o", tmp_path / "a.tif", "--strength", 0)[0] == 0
+    options = "--strength", 0, "--model", TINY_DEFAULT
+    assert run("denoise", data_folder / name, "-o", tmp_path / "a.tif", *options)[0] == 0
     images = read(tmp_path / "a.tif")
     assert [(header.axes, *header.shape[:-2]) for _, header in images] == expected
     with tifffile.TiffFile(data_folder / name) as tiff:

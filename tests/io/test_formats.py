@@ -10,13 +10,14 @@ import PIL.Image
 import pytest
 import tifffile
 import zarr
+from copies import read
 from ome_zarr_models.v05.image import Image as ValidatedImage
-from scenery import agreement, noisy_blobs, noisy_photo
+from scenery import TINY, TINY_DEFAULT, agreement, noisy_blobs, noisy_photo
 
 import napari_prdenoise as prd
 from napari_prdenoise.arrays import regions
 from napari_prdenoise.io import units
-from napari_prdenoise.io.formats import header_as_stored, open_images
+from napari_prdenoise.io.formats import header_as_stored
 from napari_prdenoise.io.metadata import Step
 
 STACK = (noisy_blobs((2, 3, 2, 40, 50)) * 16).astype(np.uint16)
@@ -35,9 +36,9 @@ def convert(run, tmp_path):
     return convert
 
 
-def read(path):
-    with open_images(path) as images:
-        return [(np.asarray(data), header) for data, header in images]
+@pytest.fixture(scope="module")
+def denoised_stack():
+    return prd.denoise(STACK, axes="TZCYX")
 
 
 def write_hyperstack(path):
@@ -60,11 +61,11 @@ def write_hyperstack(path):
     ],
     ids=str,
 )
-def test_tiff_flavours_are_read_right(tmp_path, convert, options):
+def test_tiff_flavours_are_read_right(tmp_path, convert, denoised_stack, options):
     tifffile.imwrite(tmp_path / "in.tif", STACK, metadata={"axes": "TZCYX"}, **options)
     with tifffile.TiffFile(convert("in.tif")) as tiff:
         assert tiff.series[0].axes == "TZCYX"
-        np.testing.assert_array_equal(tiff.asarray(), prd.denoise(STACK, axes="TZCYX"))
+        np.testing.assert_array_equal(tiff.asarray(), denoised_stack)
 
 
 def test_packed_12_bit_tiff(tmp_path, convert):
@@ -194,7 +195,7 @@ def test_ome_tiff_is_valid_and_calibrated(tmp_path, convert):
     assert [channel.name for channel in pixels.channels] == ["=1+1", "Zellkern é"]
 
 
-def test_ome_zarr_is_valid_and_calibrated(tmp_path, convert):
+def test_ome_zarr_is_valid_and_calibrated(tmp_path, convert, denoised_stack):
     write_hyperstack(tmp_path / "in.tif")
     group = zarr.open_group(convert("in.tif", "out.ome.zarr"), mode="r")
     [pyramid] = ValidatedImage.from_zarr(group).attributes.ome.multiscales
@@ -202,7 +203,7 @@ def test_ome_zarr_is_valid_and_calibrated(tmp_path, convert):
         ("t", "millisecond"), ("c", None), *((name, "micrometer") for name in "zyx")
     ]  # fmt: skip
     assert pyramid.datasets[0].coordinateTransformations[0].scale == [250, 1, 0.4, 0.25, 0.125]
-    np.testing.assert_array_equal(group["0"], prd.denoise(STACK, axes="TZCYX").swapaxes(1, 2))
+    np.testing.assert_array_equal(group["0"], denoised_stack.swapaxes(1, 2))
     window, second = group.attrs["ome"]["omero"]["channels"][1]["window"], group["0"][:, 1]
     assert (window["start"], window["end"]) == (second.min(), second.max())
 
@@ -213,7 +214,7 @@ def test_calibration_survives_a_trip_through_every_format(tmp_path, convert):
     names = ["0.tif", "1.ome.tif", "2.ome.zarr", "3.tif", "4.tif"]
     for source, output in itertools.pairwise(names):
         dtype = "float16" if output == "3.tif" else "float32"  # Only tifffile's dialect holds it.
-        [(_, header)] = read(convert(source, output, "--dtype", dtype))
+        [(_, header)] = read(convert(source, output, "--dtype", dtype, "--model", TINY))
         assert (header.axes, header.steps) == (first.axes, first.steps)
         assert header.channel_names == first.channel_names
         assert header.provenance["source"]["name"] == source
@@ -255,13 +256,17 @@ def test_a_plane_streamed_in_bands_equals_the_whole(
         np.testing.assert_allclose(quarter[:325, :15], means, rtol=1e-5)
 
 
-@pytest.mark.parametrize("output", ["out.tif", "out.ome.tif", "out.ome.zarr"])
-def test_real_files_reopen_with_their_axes_and_calibration(data_folder, convert, output):
+@pytest.mark.parametrize(
+    ("output", "model"),
+    [("out.tif", "fusion-fast"), ("out.ome.tif", TINY_DEFAULT), ("out.ome.zarr", TINY_DEFAULT)],
+)
+def test_real_files_reopen_with_their_axes_and_calibration(data_folder, convert, output, model):
+    """One case is enough to show that trained weights keep these files' intensity."""
     sources = sorted((data_folder / "files").iterdir())
     assert len(sources) == 9
     for source in sources:
         # One file has a hot pixel that holds 3 % of its intensity.
-        options = "--spikes", "keep", "--model", "fusion-fast", "--context", "none"
+        options = "--spikes", "keep", "--model", model, "--context", "none"
         path = convert(source, output, "--overwrite", *options)
         [(before, original)], [(after, header)] = read(source), read(path)
         assert (header.axes, header.shape) == (original.axes, original.shape)

@@ -18,6 +18,7 @@ from copies import copy, read, texts
 from nd2 import structures
 from pylibCZIrw import czi
 from rsciio import digitalmicrograph
+from scenery import TINY
 
 from napari_prdenoise.io import units
 from napari_prdenoise.io.formats import header_as_stored, open_images
@@ -105,10 +106,10 @@ def assert_right(result, source):
 def test_a_mixed_folder_from_the_command(instruments, tmp_path, run):
     """The slide would take half a minute, so it is left to the next test."""
     (tmp_path / "in").mkdir()
-    sources = [path for path in instruments.iterdir() if path.suffix != ".svs"]
+    sources = [instruments / name for name in FILES if not name.endswith(".svs")]
     for path in sources:
         (tmp_path / "in" / path.name).symlink_to(path)
-    options = "--strength", 0, "--model", "fusion-fast", "--context", "none"
+    options = "--strength", 0, "--model", TINY, "--context", "none"
     status, text = run("denoise", tmp_path / "in", "-o", tmp_path / "out", *options)
     assert status == 0 and "14 written" in text and "with Z as Y" in text, text
     for path in sources:

@@ -1,12 +1,12 @@
 import errno
-import os
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 
+import dask
 import numpy as np
 import PIL.Image
-import psutil
 import pytest
 import tifffile
 import zarr
@@ -224,9 +224,28 @@ def test_a_kill_leaves_no_partial_file_and_the_next_run_cleans_up(run, tmp_path)
     assert list(output.parent.iterdir()) == [output]
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_result(tmp_path, monkeypatch):
+@pytest.fixture
+def cluster():
+    """A client, and the processes of two workers that no nanny brings back once they are lost."""
     from distributed import Client, LocalCluster
 
+    # The memory manager would drop an idle worker's copy of the model, which is then loaded again.
+    with (
+        dask.config.set({"distributed.scheduler.active-memory-manager.start": False}),
+        LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as local,
+        Client(local) as client,
+        ExitStack() as stack,
+    ):
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", local.scheduler_address]
+        command += ["--host=127.0.0.1", "--nthreads=1", "--no-nanny", "--no-dashboard"]
+        workers = [stack.enter_context(subprocess.Popen(command)) for _ in range(2)]
+        for worker in workers:
+            stack.callback(worker.kill)
+        client.wait_for_workers(2, timeout=120)
+        yield client, workers
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_result(tmp_path, monkeypatch, cluster):
     monkeypatch.setattr(regions, "CHUNK_PIXELS", 128 * 60)
     monkeypatch.setattr(regions, "BAND", 128)
     stack = noisy_blobs((24, 432, 60), dtype=np.uint16)
@@ -238,19 +257,17 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_result(tmp_path, monkeypat
 
         return len(runner._prepared)
 
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
-    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
-        pids, steps, loaded = client.run(os.getpid), [], []
+    (client, workers), steps, loaded = cluster, [], []
 
-        def report(step):
-            steps.extend([step] if step.done else [])
-            if len(steps) == 5 and not loaded:
-                loaded.extend(client.run(prepared_networks).values())
-                psutil.Process(next(iter(pids.values()))).kill()
+    def report(step):
+        steps.extend([step] if step.done else [])
+        if len(steps) == 5 and not loaded:
+            loaded.extend(client.run(prepared_networks).values())
+            workers[0].kill()
 
-        with connect(cluster.scheduler_address) as stream:
-            settings = Settings(axes="TYX", context="T")
-            outcome = drain(denoise_files([task], settings, stream=stream), report)
+    with connect(client.scheduler.address) as stream:
+        settings = Settings(axes="TYX", context="T")
+        outcome = drain(denoise_files([task], settings, stream=stream), report)
     assert not outcome.failed
     assert len(steps) == 12
     assert max(loaded) == 1

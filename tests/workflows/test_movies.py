@@ -7,7 +7,7 @@ import PIL.Image
 import pytest
 import tifffile
 from copies import read
-from scenery import noisy_blobs
+from scenery import TINY, noisy_blobs
 
 import napari_prdenoise as prd
 from napari_prdenoise.workflows.sequences import find_movies
@@ -65,7 +65,7 @@ def test_a_frame_that_does_not_match_is_named(frames, tmp_path, run):
 
 
 def test_the_user_is_told_when_files_look_like_a_movie(frames, tmp_path, run):
-    text = run("denoise", frames, "-o", tmp_path / "out", "--model", "fusion-fast")[1]
+    text = run("denoise", frames, "-o", tmp_path / "out", "--model", TINY)[1]
     assert "cell_11.tif look like one movie" in text and "--movie" in text and "12 written" in text
     for path in frames.iterdir():
         tifffile.imwrite(path, MOVIE, metadata={"axes": "TYX"})

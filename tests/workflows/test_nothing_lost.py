@@ -12,7 +12,7 @@ import PIL.Image
 import pytest
 import tifffile
 import zarr
-from scenery import humming, noisy_blobs
+from scenery import TINY, humming, noisy_blobs
 
 import napari_prdenoise as prd
 from napari_prdenoise.arrays import regions
@@ -209,7 +209,7 @@ def test_a_disk_that_fills_under_a_store_leaves_no_draft(run, tmp_path, monkeypa
         await store(self, key, value)
 
     monkeypatch.setattr(zarr.storage.LocalStore, "set", fill)
-    assert "No space left" in run("denoise", "in.tif", "-o", "out/a.zarr")[1]
+    assert "No space left" in run("denoise", "in.tif", "-o", "out/a.zarr", "--model", TINY)[1]
     time.sleep(0.3)  # For any write that is still under way.
     assert names(tmp_path / "out") == []
 
