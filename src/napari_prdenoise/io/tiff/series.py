@@ -83,10 +83,8 @@ def _acquired(pages: list[Any], sizes: dict[str, int], **more: Any) -> list[Seri
 
 def _micro_manager(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> list[Series]:
     """Each stage position, which tifffile calls R, is a series."""
-    sizes = {
-        letter: dict(zip(series.axes, series.shape, strict=True)).get(letter, 1)
-        for letter in "RTZC"
-    }
+    declared = dict(zip(series.axes, series.shape, strict=True))
+    sizes = {letter: declared.get(letter, 1) for letter in "RTZC"}
     stored = [*(a for a in series.axes if a in sizes), *(a for a in sizes if a not in series.axes)]
     numbers = np.arange(len(series)).reshape([sizes[letter] for letter in stored])
     numbers = numbers.transpose([stored.index(letter) for letter in sizes])
@@ -114,13 +112,11 @@ def _scanimage(tiff: tifffile.TiffFile, pages: list[Any]) -> list[Series]:
     slices = int(number("hStackManager.actualNumSlices", "hStackManager.numSlices"))
     if not settings.get("SI.hStackManager.enable", True):
         slices = 1
-    # Frames taken while the focus flies back are in the file too.
-    planned = slices * repeats + number("hFastZ.numDiscardFlybackFrames", default=0) * bool(
-        fast and settings.get("SI.hFastZ.discardFlybackFrames", True)
-    )
-    volume = int(
-        number("hStackManager.numFramesPerVolumeWithFlyback", default=planned) if fast else planned
-    )
+    volume = slices * repeats
+    if fast:  # Frames taken while the focus flies back are in the file too.
+        if settings.get("SI.hFastZ.discardFlybackFrames", True):
+            volume += int(number("hFastZ.numDiscardFlybackFrames", default=0))
+        volume = int(number("hStackManager.numFramesPerVolumeWithFlyback", default=volume))
     frames = math.ceil(len(pages) / channels)
     volumes, period = math.ceil(frames / volume), 1
     if slices == 1:
@@ -142,7 +138,7 @@ def _scanimage(tiff: tifffile.TiffFile, pages: list[Any]) -> list[Series]:
 
 def _as_declared(tiff: tifffile.TiffFile, index: int) -> Series:
     series = tiff.series[index]
-    key, shape, axes = series.keyframe, series.shape, series.axes.replace("I", UNKNOWN)
+    key, shape, axes = series.keyframe, series.shape, series.axes.upper().replace("I", UNKNOWN)
     count = 1 if series.dataoffset is not None else series.size // key.size
     pages = list(itertools.islice(series, count))
     declared = tiff.is_shaped or (tiff.imagej_metadata or {}).get("images", 1) > 1
@@ -154,11 +150,10 @@ def _as_declared(tiff: tifffile.TiffFile, index: int) -> Series:
         return _of_pages(pages, {UNKNOWN: series.size // key.size})
     bare = series.kind == "shaped" and "axes" not in (tiff.shaped_metadata or ())[index]
     # tifffile stores a bare array of three or four planes as planar RGB.
-    axes = (
-        guess_axes(shape)
-        if bare and ("SYX" in axes or "S" not in axes)
-        else _with_samples(axes, key)
-    )
+    if (bare and ("SYX" in axes or "S" not in axes)) or not {"Y", "X"} <= set(axes):
+        axes = guess_axes(shape)
+    else:
+        axes = _with_samples(axes, key)
     return Series(pages, shape, axes, index, series.name, series.is_pyramidal)
 
 
