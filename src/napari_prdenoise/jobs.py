@@ -1,6 +1,7 @@
 """A long job is a generator: it yields its progress and returns its result."""
 
 from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
@@ -47,6 +48,20 @@ def part_of(job: Job[T], before: float, size: float, total: float, message: str 
                 return end.value
             done = before + size * step.done / step.total
             yield replace(step, done=done, total=total, message=message or step.message)
+
+
+def begun(job: Job[T]) -> Job[T]:
+    """Start a short job in a thread now. What comes back waits for its result, or for its error."""
+    thread = ThreadPoolExecutor(1, "prdenoise-ahead")
+    future = thread.submit(drain, job)
+    thread.shutdown(wait=False)
+
+    def waiting() -> Job[T]:
+        while wait([future], 0.1).not_done:
+            yield Progress(0, 1)
+        return future.result()
+
+    return waiting()
 
 
 def holding(lock: AbstractContextManager[Any], job: Job[T]) -> Job[T]:

@@ -15,7 +15,7 @@ from napari_prdenoise.jobs import drain
 from napari_prdenoise.metrics.areas import LabelImage, Outlines
 from napari_prdenoise.metrics.assessment import assess
 from napari_prdenoise.metrics.report import NamedImage
-from napari_prdenoise.metrics.spots import spot_shares
+from napari_prdenoise.metrics.spots import report_spots, spot_shares
 from napari_prdenoise.metrics.sums import report_sums, sum_regions
 from napari_prdenoise.settings import Settings
 from napari_prdenoise.workflows.methods import methods_text
@@ -88,11 +88,34 @@ def test_outlines_may_overlap_or_lie_outside():
 
 
 @pytest.mark.parametrize(
-    ("labels", "message"), [(np.ones((9, 9), int), "shape"), (np.ones((8, 8)), "whole numbers")]
+    ("labels", "message"),
+    [(np.ones((9, 9), int), "shape"), (np.full((8, 8), 0.5), "whole numbers")],
 )
 def test_labels_that_do_not_fit_are_refused(labels, message):
     with pytest.raises(ValueError, match=message):
-        LabelImage.on((3, 8, 8), "TYX", labels)
+        LabelImage.on((3, 8, 8), "TYX", labels).members(regions.whole((1, 8, 8)))
+
+
+def test_labels_may_be_floats_and_have_their_axes_in_another_order():
+    labels = np.zeros((2, 2, 8, 8), "f4")
+    labels[1, 0, 3, 4] = 7
+    areas = LabelImage.on(labels.shape, "TZYX", labels, "ZTYX")
+    found = areas.members((slice(0, 1), slice(1, 2), slice(0, 8), slice(0, 8)))
+    assert [x.tolist() for x in found] == [[7], [3], [4]]
+
+
+def test_each_result_that_changed_the_sums_is_named():
+    noisy = noisy_blobs()
+    images = [NamedImage(*x) for x in (("raw", noisy), ("good", blobs()), ("dim", blobs() / 2))]
+    areas = LabelImage.on(noisy.shape, "YX", SQUARES[:96, :96])
+    report = drain(report_sums(images, "YX", regions.whole(noisy.shape), areas))
+    assert [x[:4] for x in report.readings if "changed" in x] == ["dim:"]
+
+
+def test_spots_are_not_tried_with_other_weights_than_made_the_result():
+    images, record = [NamedImage(x, CLEAN) for x in "ab"], {"model": "fusion", "weights": "0123"}
+    with pytest.raises(ValueError, match="other weights"):
+        drain(report_spots(images, CLEAN[None], record, 0))
 
 
 def test_fainter_spots_keep_less_and_all_is_kept_at_no_strength():

@@ -1,6 +1,7 @@
 import errno
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack
 
@@ -10,7 +11,7 @@ import PIL.Image
 import pytest
 import tifffile
 import zarr
-from scenery import agreement, noisy_blobs, noisy_photo
+from scenery import TINY_DEFAULT, agreement, noisy_blobs, noisy_photo
 
 import napari_prdenoise as prd
 from napari_prdenoise.arrays import regions
@@ -18,6 +19,7 @@ from napari_prdenoise.io.formats import open_images
 from napari_prdenoise.io.tiff import writer
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.settings import Settings
+from napari_prdenoise.workflows import batch
 from napari_prdenoise.workflows.batch import denoise_files
 from napari_prdenoise.workflows.cluster import connect
 from napari_prdenoise.workflows.tasks import Task
@@ -40,6 +42,25 @@ def listing(folder):
 
 
 OUTPUTS = ["Zellkern é.TIF", "day 2/[red]=1+1.tif", "gray.tif", "photo.JPG"]
+
+
+def test_beside_a_gpu_the_next_file_is_planned_ahead(run, folder, tmp_path, monkeypatch):
+    (folder / "broken.tif").write_text("no image")
+    plan, threads = batch.plan_image, []
+
+    def spied(*arguments):
+        threads.append(threading.current_thread().name)
+        return plan(*arguments)
+
+    run("denoise", folder, "-o", tmp_path / "in turn", "--model", TINY_DEFAULT)
+    monkeypatch.setattr(batch, "PLANNED_AHEAD", {"cpu"})
+    monkeypatch.setattr(batch, "plan_image", spied)
+    printed = run("denoise", folder, "-o", tmp_path / "ahead", "--model", TINY_DEFAULT)[1]
+    assert "4 written, 0 already done, 1 failed" in printed and "broken.tif" in printed
+    assert len(threads) == 4 and sum("ahead" in name for name in threads) == 3
+    for name in OUTPUTS:
+        first, second = (prd.read_images(tmp_path / x / name)[0] for x in ("in turn", "ahead"))
+        np.testing.assert_array_equal(first.data, second.data)
 
 
 def test_a_folder_is_mirrored_and_bad_files_are_listed(run, folder, tmp_path):

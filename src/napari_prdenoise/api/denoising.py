@@ -56,7 +56,8 @@ def denoise(
     strength
         From 0, which changes nothing, to 1.
     dtype
-        The result's. By default float32, or float64 for float64. Integers are rounded and clipped.
+        The result's. By default float32, or float64 for float64 and for integers too large for
+        float32. Integers are rounded and clipped.
     device
         "auto", "cpu", "cuda", "cuda:N" or "mps".
     tile

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from napari_prdenoise.arrays import regions
-from napari_prdenoise.arrays.axes import colour_planes, resolve_axes
+from napari_prdenoise.arrays.axes import channel_axis, colour_planes, resolve_axes
 from napari_prdenoise.arrays.blocks import decoded_once
 from napari_prdenoise.arrays.regions import Region
 from napari_prdenoise.arrays.views import Sliceable
@@ -80,6 +80,11 @@ class ImageArray:
     def read(self, region: Region) -> np.ndarray:
         """A region's pixels as they are stored. This may be a view, so never write to it."""
         return np.asarray(self.data[region])
+
+    def channel_of(self, region: Region) -> int:
+        """The first channel that a region holds, or 0 if the image has no channels."""
+        axis = channel_axis(self.shape, self.axes)
+        return 0 if axis is None else region[axis].start
 
     def read_planes(self, region: Region) -> np.ndarray:
         """A float64 copy of one plane's region, of shape (samples, Y, X) and without alpha."""

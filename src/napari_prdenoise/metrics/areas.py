@@ -9,6 +9,7 @@ import numpy as np
 from skimage.draw import polygon
 
 from napari_prdenoise.arrays import Region, Sliceable, regions
+from napari_prdenoise.arrays.views import Transposed
 
 
 class Members(NamedTuple):
@@ -40,7 +41,7 @@ class Outlines:
 
 @dataclass(frozen=True)
 class LabelImage:
-    """Integers, where 0 is no region. Its axes are the `spanned` ones of an image with `axes`."""
+    """Whole numbers, 0 for no region. Its axes are the `spanned` ones of an image with `axes`."""
 
     data: Sliceable
     spanned: Sequence[int]
@@ -51,15 +52,14 @@ class LabelImage:
         """Lay labels on an image: by their `own` axes if it has those, or else on its last."""
         spanned = [i for i, letter in enumerate(axes) if letter != "S"][-len(data.shape) :]
         if own and len(set(own)) == len(own) and set(own) <= set(axes):
-            spanned = [axes.index(letter) for letter in sorted(own, key=axes.index)]
+            spanned = sorted(map(axes.index, own))
+            data = Transposed(data, [own.index(axes[axis]) for axis in spanned])
         fits = tuple(shape[axis] for axis in spanned) == tuple(data.shape)
         if not fits or not {"Y", "X"} <= {axes[axis] for axis in spanned}:
             raise ValueError(
                 f"The labels have the shape {tuple(data.shape)}, and the image {tuple(shape)}. "
                 "Use labels of the image's shape, or of one of its planes."
             )
-        if data.dtype.kind not in "iub":
-            raise ValueError(f"Labels must be whole numbers, but these are {data.dtype}.")
         return cls(data, spanned, axes)
 
     def _read(self, region: Region) -> np.ndarray:
@@ -69,6 +69,8 @@ class LabelImage:
         """The pixels of the regions in one plane of the image."""
         labels = self._read(plane).reshape([plane[self.axes.index(a)].stop for a in "YX"])
         y, x = np.nonzero(labels)
+        if labels.dtype.kind == "f" and (labels != labels.round()).any():
+            raise ValueError("Labels must be whole numbers, but these have fractions or NaN.")
         return Members(labels[y, x].astype(np.int64), y, x)
 
     def for_trace(self, region: Region, axis: int) -> "LabelImage":

@@ -77,11 +77,19 @@ def report_spots(
     images: list[NamedImage], planes: np.ndarray, record: dict[str, Any], channel: int
 ) -> Job[Report]:
     """The shares for a plane of this `channel` of a noisy image, by its result's `record`."""
+    from napari_prdenoise.models.model import load_model
+
     if "model" not in record:
         raise ValueError(f"{images[1].name} was not made by this plugin, so its model is unknown.")
+    model = load_model(record["model"])
+    if not set(record.get("weights", "").split()) <= model.fingerprints:
+        raise ValueError(
+            f"{images[1].name} was made with other weights than '{model.name}' has now. "
+            "Denoise the image again."
+        )
     given = record["noise"] if record.get("noise_source") == "given" else None
     settings = Settings(
-        record["model"],
+        model,
         strength=record.get("strength", 1),
         spikes=record.get("spikes", "remove"),
         noise=given and np.resize(given, (channel + 1, len(planes)))[channel],

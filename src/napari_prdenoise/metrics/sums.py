@@ -6,7 +6,7 @@ removed, D. By Stein's unbiased risk estimate its squared error is D^2 - N^2 + 2
 how closely its sum follows the raw one. That is at most 1, so the error is at most hypot(D, N).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -78,10 +78,8 @@ def _plane_sums(
 
 
 def _frame_sums(images: Sequence[ImageArray], window: Window, frame: Region, areas: Areas) -> Sums:
-    sizes = zip(regions.shape_of(frame), images[0].axes, strict=True)
-    planes = regions.split(frame, [n if letter in "YXS" else 1 for n, letter in sizes])
     parts = [(np.empty(0, int), np.empty((2 + len(images), 0)))]
-    for plane in planes:
+    for plane in regions.split_planes(frame, images[0].axes):
         if len((members := areas.members(plane)).numbers):
             parts.append(_plane_sums(images, window, plane, members))
     each, rows = (np.concatenate(x, -1) for x in zip(*parts, strict=True))
@@ -147,6 +145,19 @@ def _add_table(report: Report, first: Sums) -> None:
     report.readings.append("± is one standard error.")
 
 
+def _changes(names: Sequence[str], frames: list[Sums]) -> Iterator[str]:
+    """A sentence for each result whose sums lie too far from the raw ones."""
+    sums = np.concatenate([frame.sums for frame in frames], 1)
+    errors = np.concatenate([frame.errors[0] for frame in frames])
+    for name, own in zip(names[1:], sums[1:], strict=True):
+        changed = np.abs(own - sums[0]) > BEYOND_NOISE * errors
+        if changed.mean() > 0.01:  # Noise alone takes 0.3 % of sums that far.
+            yield f"{name}: " * (len(names) > 2) + (
+                f"Denoising changed {changed.sum():,} of {changed.size:,} sums by more than noise "
+                "explains. Measure on the raw data."
+            )
+
+
 def report_sums(
     images: Sequence[NamedImage],
     axes: str,
@@ -172,15 +183,7 @@ def report_sums(
     else:
         _add_trace(report, frames, traced if traced in numbers else numbers[0])
 
-    changes = np.concatenate(
-        [(np.abs(x.sums[1] - x.sums[0]) > BEYOND_NOISE * x.errors[0]) for x in frames]
-    )
-    if changes.mean() > 0.01:  # Noise alone takes 0.3 % of sums that far.
-        report.readings.insert(
-            0,
-            f"Denoising changed {changes.sum():,} of {changes.size:,} sums by more than noise "
-            "explains. Measure on the raw data.",
-        )
+    report.readings[:0] = _changes(report.names, frames)
     if "Z" in summed:
         report.readings.append("The labels are summed through Z.")
     if len(numbers) > max(len(report.rows), 1) or (len(frames) > 1 and traced is None):

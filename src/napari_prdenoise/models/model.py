@@ -142,6 +142,15 @@ class Model:
         """The first variant for gray planes (1) or for RGB ones (3)."""
         return next((v for v in self.variants if v.channels == channels), None)
 
+    @property
+    def fingerprints(self) -> set[str]:
+        """Those of its variants, and of the bases that may take over from them."""
+        found, variants = set(), list(self.variants)
+        while variants:
+            found.add((variant := variants.pop()).fingerprint)
+            variants += [variant.base] if variant.base else []
+        return found
+
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write every variant to one `.safetensors` file."""
         header = {

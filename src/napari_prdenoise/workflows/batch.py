@@ -1,9 +1,11 @@
 """Works through a batch, in which one bad file does not stop the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from napari_prdenoise.io.formats import format_of, read_headers
 from napari_prdenoise.io.inputs import Inputs
 from napari_prdenoise.io.metadata import FileImage, with_axes
 from napari_prdenoise.io.stamps import identity, signature, watch
-from napari_prdenoise.jobs import Job, Progress, drain, part_of
+from napari_prdenoise.jobs import Job, Progress, begun, drain, part_of
 from napari_prdenoise.models.model import load_model
 from napari_prdenoise.settings import Settings
 from napari_prdenoise.workflows.denoise import (
@@ -27,6 +29,9 @@ from napari_prdenoise.workflows.denoise import (
 from napari_prdenoise.workflows.flags import FLAGS, checking, flags_in
 from napari_prdenoise.workflows.save import Output, Stream, map_path, save
 from napari_prdenoise.workflows.tasks import Task, is_folder
+
+# While one of these devices denoises a file, the processor opens and measures the next.
+PLANNED_AHEAD = {"cuda", "mps"}
 
 
 @dataclass
@@ -106,17 +111,29 @@ def _is_finished(task: Task, paths: list[Path], settings: Settings) -> bool:
     return all(path.exists() for path in paths)
 
 
-def _denoise_file(
-    task: Task, settings: Settings, overwrite: bool, stream: Stream | None
-) -> Job[tuple[str, str, str]]:
-    """Gives what was measured and decided, any note on how the file was read, and any flag."""
+class _Planned(NamedTuple):
+    """A task's outputs, what raises if its source has changed since, and a note on reading it."""
+
+    outputs: list[Output]
+    check: Callable[[], None]
+    note: str
+
+
+def _plan_file(task: Task, settings: Settings) -> Job[_Planned]:
     with task.open() as images:
         check = watch(task.source, _companions(task))
         outputs = yield from _outputs(images, task, settings)
-        stream = checking(outputs, stream)
-        yield from save(task.output, outputs, overwrite=overwrite, stream=stream, check=check)
     notes = [task.movie.note if task.movie else "", *(header.note for _, header in images)]
-    note = " ".join(dict.fromkeys(filter(None, notes)))
+    return _Planned(outputs, check, " ".join(dict.fromkeys(filter(None, notes))))
+
+
+def _denoise_file(
+    task: Task, planning: Job[_Planned], overwrite: bool, stream: Stream | None
+) -> Job[tuple[str, str, str]]:
+    """Gives what was measured and decided, any note on how the file was read, and any flag."""
+    outputs, check, note = yield from planning
+    stream = checking(outputs, stream)
+    yield from save(task.output, outputs, overwrite=overwrite, stream=stream, check=check)
     headers = [output.header for output in outputs]
     return describe(headers[0].provenance), note, flags_in(headers)
 
@@ -129,14 +146,16 @@ def denoise_files(
     stream: Stream | None = None,
 ) -> Job[BatchSummary]:
     """Outputs that an earlier run finished are kept, so running again resumes a batch."""
-    choose_device(settings.device)
+    overlapping = choose_device(settings.device).where.type in PLANNED_AHEAD
     result_dtype(np.dtype("uint8"), settings.dtype)
     settings = replace(settings, model=load_model(settings.model))
     inputs, weights = Inputs(path for task in tasks for path in task.files), [*map(_weight, tasks)]
     summary, done, left = BatchSummary(), 0, sum(weights)
     covered: set[Path] = set()  # Files whose planes are in another's output.
     made: set[object] = set()  # The identities of the outputs so far.
-    for task, weight in zip(tasks, weights, strict=True):
+    ahead: dict[Task, Job[_Planned]] = {}
+    for task, weight, following in zip_longest(tasks, weights, tasks[1:]):
+        planning = ahead.pop(task, None) or _plan_file(task, settings)
         # Tasks that were skipped or failed took no time, so they leave the total.
         total, left = done + left, left - weight
         yield NextTask(done, total, task.source.name, summary=summary)
@@ -156,7 +175,9 @@ def denoise_files(
             else:
                 # A result that only lacks its map is made again, as it was.
                 replacing = overwrite or any(path.exists() for path in paths)
-                job = _denoise_file(task, settings, replacing, stream)
+                if overlapping and following and (overwrite or not following.output.exists()):
+                    ahead[following] = begun(_plan_file(following, settings))
+                job = _denoise_file(task, planning, replacing, stream)
                 summary.findings[task], note, flag = yield from part_of(
                     job, done, weight, total, task.source.name
                 )

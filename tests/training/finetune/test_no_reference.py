@@ -14,6 +14,7 @@ from napari_prdenoise.arrays import ImageArray
 from napari_prdenoise.inference.tuned.block_offsets import enlarged
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.training.finetune import finetuning
+from napari_prdenoise.training.finetune.data import as_blank
 from napari_prdenoise.training.finetune.evidence.dark import find_pattern
 from napari_prdenoise.training.finetune.evidence.frames import Frames
 from napari_prdenoise.training.finetune.judging import verdict
@@ -41,6 +42,12 @@ def blotches(seed):
 
 def frames(kind, count=8):
     return np.stack([cells() + kind(seed) for seed in range(count)])
+
+
+def test_dark_frames_are_not_read_with_the_channels_of_the_image():
+    noisy = ImageArray.of(np.zeros((64, 64, 2)), "YXC")
+    assert as_blank(np.zeros((20, 64, 64)), noisy).axes.endswith("YX")
+    assert as_blank(np.zeros((40, 40, 2)), noisy).axes == "YXC"
 
 
 def test_a_blank_gives_a_model_that_travels_and_says_when_it_is_not_at_home(tmp_path):

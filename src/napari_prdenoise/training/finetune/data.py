@@ -17,6 +17,8 @@ def as_blank(blank: object, noisy: ImageArray) -> ImageArray:
     if noisy.is_rgb and len(shape) > 2 and shape[-1] in (3, 4):
         return ImageArray.of(blank, "YXS".rjust(len(shape), UNKNOWN))
     alike = len(shape) == len(noisy.shape) and not noisy.is_rgb
+    if alike and "C" in noisy.axes:  # Frames of one channel can have as many axes as it.
+        alike = shape[noisy.axes.index("C")] == noisy.shape[noisy.axes.index("C")]
     return ImageArray.of(blank, noisy.axes if alike else None)
 
 

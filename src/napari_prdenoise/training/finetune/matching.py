@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from napari_prdenoise.arrays import ImagePair, Region, regions
-from napari_prdenoise.arrays.axes import channel_axis
 from napari_prdenoise.inference.backends.transfers import upload
 from napari_prdenoise.inference.held import Held
 from napari_prdenoise.inference.noise.metering import measure_planes, meter_for, to_own_units
 from napari_prdenoise.inference.series.neighbours import Series, block_means
 from napari_prdenoise.inference.tiles import replace_spikes
 from napari_prdenoise.jobs import Job, Progress
+from napari_prdenoise.metrics.windows import mask_in
 from napari_prdenoise.models.model import load_model
 from napari_prdenoise.training.finetune import registration
 from napari_prdenoise.training.finetune.patches import Patch, evenly_spaced
@@ -45,19 +45,8 @@ def _regions(pair: ImagePair, count: int) -> list[Region]:
     ]
     pieces = list(regions.split(pair.region, steps))
     if pair.mask is not None:
-        pieces = [piece for piece in pieces if _mask(pair, piece).any()]
-    return evenly_spaced(sorted(pieces, key=lambda piece: _channel(pair, piece)), count)
-
-
-def _channel(pair: ImagePair, region: Region) -> int:
-    axis = channel_axis(pair.first.shape, pair.axes)
-    return 0 if axis is None else region[axis].start
-
-
-def _mask(pair: ImagePair, region: Region) -> np.ndarray:
-    assert pair.mask is not None
-    inner = regions.within(region, pair.region)
-    return pair.mask[inner[pair.axes.index("Y")], inner[pair.axes.index("X")]]
+        pieces = [piece for piece in pieces if mask_in(pair, piece).any()]
+    return evenly_spaced(sorted(pieces, key=pair.first.channel_of), count)
 
 
 def hide_spikes(planes: np.ndarray) -> None:
@@ -149,6 +138,21 @@ def _check_geometry(patches: list[Patch], name: str) -> None:
         raise HarmfulPairError(f"{name}: the reference is blurred. Use one with the same focus.")
 
 
+def _in_gain(patch: Patch, sums: np.ndarray, span: np.ndarray) -> tuple[Patch, float] | None:
+    """The patch with its reference matched in gain and offset, and that gain, if there is one."""
+    total = sums.sum(1, keepdims=True)
+    sums = np.where((sums > 0.002 * total).all(0), sums, total)
+    if not (sums > 0).all():
+        return None
+    gain = sums[0] / sums[1]
+    clean = patch.clean * (gain * span[1] / span[0]).astype(np.float32)[:, None, None]
+    noise = np.ma.masked_invalid(patch.noisy - clean)
+    if not noise.count():
+        return None
+    clean += noise.mean((1, 2)).filled(0)[:, None, None]
+    return replace(patch, clean=clean), gain.mean()
+
+
 def _describe(name: str, shift: np.ndarray, gain: float) -> str:
     moved = f"moved by ({shift[0]:zg}, {shift[1]:zg}) pixels in (Y, X)"
     place = moved if shift.any() else "already aligned"
@@ -193,32 +197,21 @@ def match_pair(
     usual, terms = np.median(found, axis=0), []
     for i, (patch, shift, span) in enumerate(zip(patches, shifts, spans, strict=True)):
         clean = registration.translate(patch.clean, usual if shift is None else shift)
-        if pair.mask is not None:
-            clean = np.where(_mask(pair, places[i]), clean, np.nan)
+        clean = np.where(mask_in(pair, places[i]), clean, np.nan)
         patches[i] = replace(patch, clean=clean)
         terms.append(registration.gain_terms(patch.noisy, clean) * span[:, None] / spans[0][1])
         terms[-1] *= span[1] / spans[0][1]
         yield Progress(1, 1)
 
-    channels, matched, gains = np.array([_channel(pair, p) for p in places]), [], []
-    for patch, shift, span, own, channel in zip(
-        patches, shifts, spans, terms, channels, strict=True
-    ):
-        pooled = np.array(terms)[channels == channel].sum(0)
-        sums = pooled if shift is None else own
-        total = sums.sum(1, keepdims=True)
-        sums = np.where((sums > 0.002 * total).all(0), sums, total)
-        if not (sums > 0).all():
-            continue
-        gain = sums[0] / sums[1]
-        clean = patch.clean * (gain * span[1] / span[0]).astype(np.float32)[:, None, None]
-        noise = np.ma.masked_invalid(patch.noisy - clean)
-        if noise.count():
-            clean += noise.mean((1, 2)).filled(0)[:, None, None]
-            matched.append(replace(patch, clean=clean))
-            gains.append(gain.mean())
-    if not matched:
+    channels = np.array([pair.first.channel_of(place) for place in places])
+    sums = [
+        np.array(terms)[channels == channel].sum(0) if shift is None else own
+        for shift, own, channel in zip(shifts, terms, channels, strict=True)
+    ]
+    scaled = list(filter(None, map(_in_gain, patches, sums, spans)))
+    if not scaled:
         raise ValueError(f"{name} has too little structure to match. Use a field with more in it.")
+    matched, gains = [patch for patch, _ in scaled], [gain for _, gain in scaled]
     _check_noise(matched, name)
     _check_geometry(matched, name)
     note = _describe(name, usual, float(np.median(gains)))

@@ -42,7 +42,8 @@ def _series(pair: ImagePair, variant: Variant, context: str | int | None) -> Job
     """The neighbours that denoising would use, apart from any correction of alternate lines."""
     if not (variant.spec.neighbourhood and stack_axes(pair.first.shape, pair.axes)):
         return None
-    plan = yield from make_plan(pair.first, Settings(Model("", (variant,)), context=context))
+    settings = Settings(Model("", (variant,)), device="cpu", context=context)
+    plan = yield from make_plan(pair.first, settings)
     return plan.series and replace(plan.series, comb=0)
 
 

@@ -3,8 +3,7 @@
 import numpy as np
 import torch
 
-from napari_prdenoise.arrays import ImageArray, Region, regions
-from napari_prdenoise.arrays.axes import channel_axis
+from napari_prdenoise.arrays import ImageArray, regions
 from napari_prdenoise.inference.noise.metering import on_grid, to_own_units
 from napari_prdenoise.inference.noise.survey import read_floats
 from napari_prdenoise.inference.tuned.block_offsets import filled
@@ -22,11 +21,6 @@ SIDE, SEARCHED_SIDE, SMALLEST_SIDE = 256, 768, 32
 # The image holds the blank's noise, so no band of the blank has this many times the image's power.
 NOISIER = 3
 NOT_BLANK = "The blank shows a specimen. Use a dark frame, or a part of the field that is empty."
-
-
-def _channel(image: ImageArray, place: Region) -> int:
-    axis = channel_axis(image.shape, image.axes)
-    return 0 if axis is None else place[axis].start
 
 
 def _powers(planes: np.ndarray) -> torch.Tensor:
@@ -53,7 +47,7 @@ def blank_samples(image: ImageArray, blank: ImageArray, count: int) -> list[Samp
     places = regions.sample(image.shape, image.axes, SIDE, 4 * count)
     samples, excess = [], []
     for i, part in enumerate(regions.sample(blank.shape, blank.axes, SIDE, count)):
-        fitting = [p for p in places if _channel(image, p) == _channel(blank, part)] or places
+        fitting = [p for p in places if image.channel_of(p) == blank.channel_of(part)] or places
         fitting = evenly_spaced(fitting, count)
         units, [planes] = to_own_units(read_floats(image, fitting[i % len(fitting)]))
         own, [noise] = to_own_units(read_floats(blank, part))

@@ -44,8 +44,7 @@ def _shrunk(mean: np.ndarray, noise: np.ndarray) -> np.ndarray:
 
 def find_pattern(dark: ImageArray) -> Job[np.ndarray | None]:
     """The pattern (sample, Y, X), with a mean of zero, or None if the frames show none."""
-    steps = [n if a in "YXS" else 1 for n, a in zip(dark.shape, dark.axes, strict=True)]
-    places = list(regions.split(regions.whole(dark.shape), steps))
+    places = list(regions.split_planes(regions.whole(dark.shape), dark.axes))
     count = int(np.clip(MOST_PIXELS // regions.size_of(places[0]), FEWEST_FRAMES, MOST_FRAMES))
     if len(places) < FEWEST_FRAMES:
         return None

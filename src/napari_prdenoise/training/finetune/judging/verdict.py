@@ -79,7 +79,7 @@ def decide(
     weights still get the filter or the pattern, if there is one.
     """
     base, notes, broken = evidence.variant, [], ""
-    ranked = sorted(checkpoints, key=lambda checkpoint: -checkpoint.psnr)
+    ranked = sorted(checkpoints, key=lambda x: np.nan_to_num(-x.psnr, nan=np.inf))
     halfway = _halfway(ranked[0].variant, base)
     tempered = Checkpoint(halfway, psnr(course.strips, halfway, device))
     ranked.insert(0 if tempered.psnr > ranked[0].psnr - NEARLY else TRIES, tempered)
