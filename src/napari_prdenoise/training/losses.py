@@ -17,7 +17,7 @@ Loss = Callable[..., Tensor]
 # In the joint stage, the weight that keeps the denoiser's output an estimate of clean features.
 FEATURE_WEIGHT = 0.01
 # This share of each batch goes through the faster network, so that the weights serve for that too.
-FAST_SHARE = 0.2
+FAST_SHARE = 0.25
 STACK_WEIGHT = 1.0
 # In a stack, errors of means over 8 x 8 pixels count this much extra, since traces are such means.
 AREA_WEIGHT = 3

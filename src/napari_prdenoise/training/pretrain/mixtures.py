@@ -42,7 +42,7 @@ GRAY = (
     Ingredient(2, Scenes.microscopy, noise.encoded, 0.2),
     Ingredient(4, Scenes.microscopy, noise.photons, 0.2),
     Ingredient(1, Scenes.microscopy, noise.none, 0.5),
-    Ingredient(54, Scenes.background, noise.gaussian, 0.65),
+    Ingredient(64, Scenes.background, noise.gaussian, 0.78),
     Ingredient(5, Scenes.background, noise.sensor, 0.7),
     Ingredient(2, Scenes.background, noise.demosaiced, 0.3),
     Ingredient(1, Scenes.background, noise.striped, 0.3),
