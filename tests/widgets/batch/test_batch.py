@@ -12,6 +12,8 @@ from napari_prdenoise.jobs import drain
 from napari_prdenoise.widgets.batch import pairs
 from napari_prdenoise.widgets.batch.widget import BatchWidget
 from napari_prdenoise.widgets.common import Source
+from napari_prdenoise.widgets.common.layers import HEADER_KEY
+from napari_prdenoise.widgets.common.sources import viewable
 from napari_prdenoise.widgets.compare.views import Curtain
 from napari_prdenoise.workflows.tasks import Task
 
@@ -156,7 +158,7 @@ def test_the_docks_have_the_same_settings_but_for_the_axes(widget, dock):
     ],
 )
 def test_a_source_and_its_result_are_laid_out_alike(tmp_path, run, monkeypatch, axes, output, lazy):
-    monkeypatch.setattr(pairs, "LARGEST_IN_MEMORY", 0 if lazy else 10**9)
+    monkeypatch.setattr(viewable, "LARGEST_IN_MEMORY", 0 if lazy else 10**9)
     task = Task(tmp_path / ("a.tif" if axes.isupper() else "a.png"), tmp_path / output)
     if axes == "CZYX":
         tifffile.imwrite(task.source, STACK, photometric="minisblack", metadata={"axes": axes})
@@ -166,7 +168,8 @@ def test_a_source_and_its_result_are_laid_out_alike(tmp_path, run, monkeypatch, 
         PIL.Image.fromarray(noisy_photo()[:20, :30, :2]).save(task.source)
     assert run("denoise", task.source, "-o", task.output, "--strength", 0, "--model", TINY)[0] == 0
     pair = drain(pairs.read_pair(task, None))
-    assert isinstance(pair.result, da.Array) == lazy and pair.noisy.shape == pair.header.shape
+    header = pair.options["metadata"][HEADER_KEY]
+    assert isinstance(pair.result, da.Array) == lazy and pair.noisy.shape == header.shape
     np.testing.assert_array_equal(pair.result[1, ::2], pair.noisy[1, ::2])
 
 

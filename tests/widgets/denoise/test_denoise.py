@@ -15,7 +15,7 @@ import napari_prdenoise as prd
 from napari_prdenoise.arrays import regions
 from napari_prdenoise.inference import treatment
 from napari_prdenoise.widgets.denoise import widget as denoise
-from napari_prdenoise.widgets.denoise.widget import SELECTED
+from napari_prdenoise.widgets.denoise.layer_picker import SELECTED
 
 
 @pytest.fixture

@@ -1,12 +1,17 @@
 """Small controls and dialogs."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from magicgui.widgets import CheckBox, Container, Label
-from napari.utils.history import get_save_history, update_save_history
+from napari.utils.history import (
+    get_open_history,
+    get_save_history,
+    update_open_history,
+    update_save_history,
+)
 from qtpy.QtCore import QObject, Qt, QTimer
 from qtpy.QtWidgets import QComboBox, QFileDialog, QSizePolicy
 from superqt import QCollapsible
@@ -74,6 +79,17 @@ def delayed(parent: QObject, milliseconds: int, callback: Callable[[], None]) ->
 def take_spare_height(widget: Container) -> None:
     """Let a widget grow into whatever height its dock has left."""
     widget.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+
+
+def ask_file(parent: Container, title: str, suffixes: Iterable[str]) -> Path | None:
+    """Ask which file to open."""
+    patterns = " ".join(f"*{suffix}" for suffix in suffixes)
+    name, _ = QFileDialog.getOpenFileName(
+        parent.native, title, get_open_history()[0], f"Images ({patterns});;All files (*)"
+    )
+    if name:
+        update_open_history(name)
+    return Path(name) if name else None
 
 
 def ask_path(parent: Container, title: str, name: str, filters: dict[str, str]) -> Path | None:

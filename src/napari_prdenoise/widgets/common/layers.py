@@ -15,6 +15,8 @@ from napari_prdenoise.widgets.common.helper_layers import image_layers
 RECORD_KEY, PATH_KEY, HEADER_KEY = "prdenoise", "prdenoise-path", "prdenoise-header"
 # In an uncertainty map's, the `unique_id` of the result that it belongs to.
 MAP_KEY = "prdenoise-uncertainty-of"
+# In those that our reader made of one image's channels, a word that only they share.
+CHANNELS_KEY = "prdenoise-channels"
 
 
 def levels(layer: Image) -> list[Sliceable]:
@@ -48,6 +50,13 @@ def shows_through(layer: Image) -> bool:
 def source_id(layer: Image) -> str | None:
     """The `unique_id` of the layer that this one is a result of."""
     return layer.metadata.get(RECORD_KEY, {}).get("source_id")
+
+
+def channels_with(viewer: napari.Viewer, layer: Image) -> list[Image]:
+    """The noisy layers that were read as channels of the same image as this one, if any were."""
+    group = layer.metadata.get(CHANNELS_KEY)
+    noisy = (x for x in image_layers(viewer) if RECORD_KEY not in x.metadata)
+    return [x for x in noisy if group and x.metadata.get(CHANNELS_KEY) == group]
 
 
 def results_of(viewer: napari.Viewer, source: Image) -> list[Image]:

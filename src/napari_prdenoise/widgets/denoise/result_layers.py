@@ -40,8 +40,8 @@ def _map_layer(outcome: LayerResult, result: Image) -> Image:
     )
 
 
-def add_layers(viewer: napari.Viewer, outcome: LayerResult, source: Image) -> None:
-    """Add a result in its source's place, and any uncertainty map on top."""
+def add_layers(viewer: napari.Viewer, outcome: LayerResult, source: Image) -> Image:
+    """Add a result in its source's place, and any uncertainty map on top. Gives the result."""
     record = outcome.record | {"source_id": str(source.unique_id)}
     metadata = source.metadata | {RECORD_KEY: record, HEADER_KEY: outcome.header}
     by = "" if record["model"] == Settings.model else f" ({record['model']})"
@@ -50,3 +50,4 @@ def add_layers(viewer: napari.Viewer, outcome: LayerResult, source: Image) -> No
     if outcome.errors:
         viewer.layers.append(_map_layer(outcome, result))
         viewer.layers.selection.active = result
+    return result

@@ -50,15 +50,25 @@ def _as_channels(sources: Sequence[Source], outputs: Sequence[Output]) -> Output
     return Output.of(FileImage(data, header), None, record)
 
 
+def _series(sources: Sequence[Source]) -> list[list[Source]]:
+    """Layers from differently named series of one file are not each other's channels."""
+    groups: dict[str, list[Source]] = {}
+    one_file = len({source.path for source in sources}) == 1
+    for source in sources:
+        groups.setdefault(source.header().name if one_file else "", []).append(source)
+    return list(groups.values())
+
+
 def save_layers(sources: Sequence[Source], path: Path) -> Job[Path]:
     """Write layers with their axes, calibration and records.
 
     Layers that match become the channels of one image, and others a series each.
     """
     Inputs(source.path for source in sources if source.path).refuse(path)
-    outputs = [Output.of(FileImage(s.data, s.header()), None, s.record) for s in sources]
-    if _are_channels(outputs):
-        outputs = [_as_channels(sources, outputs)]
+    outputs = []
+    for group in _series(sources):
+        own = [Output.of(FileImage(s.data, s.header()), None, s.record) for s in group]
+        outputs += [_as_channels(group, own)] if _are_channels(own) else own
     # The dialog asks before a file is replaced, but not before a folder such as an OME-Zarr is.
     saving = save(path, outputs, overwrite=path.is_file())
     yield from part_of(saving, 0, 1, 1, f"Saving {path.name}…")

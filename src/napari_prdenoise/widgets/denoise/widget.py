@@ -8,6 +8,7 @@ from magicgui.widgets import CheckBox, ComboBox, PushButton
 from napari.layers import Image
 
 from napari_prdenoise.export.job import FORMATS
+from napari_prdenoise.io.formats import BY_SUFFIX
 from napari_prdenoise.memory import fits_in_memory
 from napari_prdenoise.metrics.checks.verdict import Kind
 from napari_prdenoise.models.catalogue import architectures
@@ -18,16 +19,17 @@ from napari_prdenoise.widgets.common.dock import SettingsDock, announce_model, s
 from napari_prdenoise.widgets.common.helper_layers import image_layers
 from napari_prdenoise.widgets.common.layers import MAP_KEY, RECORD_KEY
 from napari_prdenoise.widgets.common.settings_form import FORMAT_NAMES
+from napari_prdenoise.widgets.common.sources.reader import LayerData, read_layers
 from napari_prdenoise.widgets.denoise import jobs
 from napari_prdenoise.widgets.denoise.context_picker import ContextPicker
 from napari_prdenoise.widgets.denoise.feature_maps import FeatureMaps
 from napari_prdenoise.widgets.denoise.jobs import LayerResult
+from napari_prdenoise.widgets.denoise.layer_picker import LayerPicker
 from napari_prdenoise.widgets.denoise.preview import Preview
 from napari_prdenoise.widgets.denoise.result_layers import add_layers
 from napari_prdenoise.widgets.denoise.saving import export_for_layer, save_layers
 from napari_prdenoise.workflows.denoise import Destination, choose_dtype, describe
 
-SELECTED = "All selected layers"
 # The rest of the free memory is left for napari and for the user's other work.
 MEMORY_SHARE = 0.5
 CURED_BY_TUNING = Kind.PATTERN_LEFT, Kind.NOISE_LEFT
@@ -39,10 +41,13 @@ class DenoiseWidget(SettingsDock):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
         self._running: list[Hashable] = []  # The unique_id of each layer that the job reads.
-        self._last_selected: list[Hashable] = []
         self._offered_for: list[Hashable] = []
+        self._latest: list[Hashable] = []  # The results of the last run.
 
-        self.layer = ComboBox(label="Layer", choices=self._layer_choices)
+        self.open_button = PushButton(text="Open image…")
+        self.open_button.tooltip = "Open a file with its channels, axes and calibration."
+        self._picker = LayerPicker(self._viewer)
+        self.layer = self._picker.box
         self.neighbours = ContextPicker()
         self.features = FeatureMaps(self._viewer)
         self.live = CheckBox(text="Live preview", tooltip="Denoise what is in view as you move.")
@@ -62,13 +67,15 @@ class DenoiseWidget(SettingsDock):
         self.device_label = controls.text_label()
 
         main = controls.form(self.layer, *self.settings.main)
-        self.extend([main, self.neighbours, self.live, self.button, self.progress])
+        self.extend(
+            [self.open_button, main, self.neighbours, self.live, self.button, self.progress]
+        )
         self.extend([self.tuning_offer, self.save_button, self.features, self.device_label])
         self.tuning_offer.hide()
         self._advanced_form = controls.form(self.reference, *self.settings.advanced)
         self.advanced = controls.folded("Advanced", self._advanced_form)
         self.advanced.addWidget(self.export_button.native)
-        self.native.layout().insertWidget(3, self.advanced)
+        self.native.layout().insertWidget(4, self.advanced)
         self.native.layout().addStretch()
 
         self.preview = Preview(self._viewer, self.native)
@@ -77,6 +84,7 @@ class DenoiseWidget(SettingsDock):
         self._device_job = Background(self.native)
         self._device_job.failed.connect(self._show_device)
         self.progress.job.busy_changed.connect(self._update_buttons)
+        self.open_button.clicked.connect(self.open)
         self.button.clicked.connect(self.run)
         self.tune_button.clicked.connect(self.tune_and_run)
         self.layer.changed.connect(self._withdraw_offer)
@@ -101,6 +109,12 @@ class DenoiseWidget(SettingsDock):
         self._update_buttons()
         self._find_device()
 
+    def open(self) -> None:
+        """Ask for a file, and add its layers. napari's own reader drops a TIFF's calibration."""
+        if path := controls.ask_file(self, "Open", BY_SUFFIX):
+            self._running = []
+            self.progress.job.start(read_layers(path), self._add_opened)
+
     def run(self) -> None:
         """Denoise the chosen layers in the background."""
         self._start(tune=bool(self.reference.value))
@@ -112,16 +126,16 @@ class DenoiseWidget(SettingsDock):
     def offer_tuning(self, reason: str) -> None:
         """Show the button for `tune_and_run` under a reason, until the next run or layer."""
         self.tune_reason.value = reason
-        self._offered_for = [layer.unique_id for layer in self._chosen()]
+        self._offered_for = [layer.unique_id for layer in self._picker.chosen()]
         self.tuning_offer.show()
         self.tune_button.show()
 
     def _withdraw_offer(self) -> None:
-        if self._offered_for != [layer.unique_id for layer in self._chosen()]:
+        if self._offered_for != [layer.unique_id for layer in self._picker.chosen()]:
             self.tuning_offer.hide()
 
     def _start(self, tune: bool) -> None:
-        layers, settings = self._chosen(), self._settings()
+        layers, settings = self._picker.chosen(), self._settings()
         if settings is None:
             return
         if not layers:
@@ -160,9 +174,10 @@ class DenoiseWidget(SettingsDock):
         self._running = [layer.unique_id for layer in layers]
 
     def save(self) -> None:
-        """Ask for a path, and write the selected results there, or else the latest."""
+        """Ask for a path, and write the selected results there, or else the last run's."""
         results = self._results()
-        latest = [x for x in results if MAP_KEY not in x.metadata][-1:] or results[-1:]
+        latest = [x for x in results if x.unique_id in self._latest]
+        latest = latest or [x for x in results if MAP_KEY not in x.metadata][-1:] or results[-1:]
         layers = [x for x in results if x in self._viewer.layers.selection] or latest
         if path := controls.ask_path(
             self, "Save with axes and calibration", layers[0].name, FORMAT_NAMES
@@ -173,7 +188,7 @@ class DenoiseWidget(SettingsDock):
 
     def export(self) -> None:
         """Ask for a path, and write the model there with the chosen layer as its sample."""
-        layers, settings = self._chosen(), self._settings()
+        layers, settings = self._picker.chosen(), self._settings()
         if len(layers) != 1:
             self._note("Choose one noisy layer as the sample.")
         elif settings and (path := controls.ask_path(self, "Export", settings.model, FORMATS)):
@@ -183,36 +198,19 @@ class DenoiseWidget(SettingsDock):
 
     def show_features(self) -> None:
         """Add the feature maps of the chosen layer's visible part."""
-        if (layers := self._chosen()) and (settings := self._settings()):
-            self.features.run(layers[-1], settings)
+        if (layer := self._picker.foremost()) and (settings := self._settings()):
+            self.features.run(layer, settings)
 
     def _settings(self) -> Settings | None:
         return self._read_settings(self.neighbours.context)
-
-    def _layer_choices(self, _: Any = None) -> list[tuple[str, Any]]:
-        choices = self._image_choices()
-        return choices + [(SELECTED, SELECTED)] * (len(choices) > 1)
-
-    def _selected(self) -> list[Image]:
-        """Without results, since few want them denoised again."""
-        selected = (x for x in image_layers(self._viewer) if x in self._viewer.layers.selection)
-        return [layer for layer in selected if RECORD_KEY not in layer.metadata]
-
-    def _chosen(self) -> list[Image]:
-        if self.layer.value == SELECTED:
-            return self._selected()
-        return [] if self.layer.value is None else [self.layer.value]
 
     def _results(self) -> list[Image]:
         return [x for x in image_layers(self._viewer) if RECORD_KEY in x.metadata]
 
     def _follow_selection(self, _: Any = None) -> None:
-        self.layer.reset_choices()
-        selected = self._selected()
-        # Adding a preview or a view selects the same layers afresh, which is no new choice.
-        if selected and (ids := [layer.unique_id for layer in selected]) != self._last_selected:
-            self._last_selected = ids
-            self.layer.value = selected[0] if len(selected) == 1 else SELECTED
+        if self._picker.follow_selection():  # The box may read as before, and mean other layers.
+            self._withdraw_offer()
+            self._update_preview()
         self._update_options()
 
     def _layers_changed(self, event: Any) -> None:
@@ -232,24 +230,30 @@ class DenoiseWidget(SettingsDock):
     def _update_buttons(self) -> None:
         idle = not self.progress.job.busy
         self.button.enabled = self.export_button.enabled = idle and bool(image_layers(self._viewer))
-        self.save_button.enabled = self.tune_button.enabled = idle
+        self.open_button.enabled = self.save_button.enabled = self.tune_button.enabled = idle
         self.save_button.visible = bool(self._results())
 
     def _update_options(self) -> None:
         """Show the controls that the layer and the model have a use for."""
         model = self.settings.model.value
-        self.neighbours.follow(self._chosen(), self.settings.letters, model)
+        self.neighbours.follow(self._picker.chosen(), self.settings.letters, model)
         self.features.visible = "feature-space" in architectures(model)
 
     def _update_preview(self) -> None:
-        layers = self._chosen() if self.live.value else []
-        settings = self._settings() if layers else None
+        layer = self._picker.foremost() if self.live.value else None
+        settings = self._settings() if layer else None
         self.preview.show(
-            layers[-1] if settings else None, replace(settings or Settings(), uncertainty=False)
+            layer if settings else None, replace(settings or Settings(), uncertainty=False)
         )
 
     def _end_preview(self) -> None:
         self.live.value = False
+
+    def _add_opened(self, outcome: tuple[list[LayerData], str]) -> None:
+        layers, note = outcome
+        for data, options, _ in layers:
+            self._viewer.add_image(data, **options)
+        self._note(note)
 
     def _add_tuned_results(self, outcome: tuple[list[LayerResult], TuningResult]) -> None:
         results, tuned = outcome
@@ -261,8 +265,11 @@ class DenoiseWidget(SettingsDock):
 
     def _add_results(self, outcome: list[LayerResult]) -> None:
         layers = {layer.unique_id: layer for layer in self._viewer.layers}
-        for unique_id, result in zip(self._running, outcome, strict=True):
-            add_layers(self._viewer, result, layers[unique_id])
+        pairs = zip(self._running, outcome, strict=True)
+        added = [add_layers(self._viewer, result, layers[key]) for key, result in pairs]
+        self._latest = [layer.unique_id for layer in added]
+        if len(added) > 1:  # So that Save result writes them all.
+            self._viewer.layers.selection = added
         records = [result.record for result in outcome]
         seconds = sum(record["seconds"] for record in records)
         findings, offers = [], []

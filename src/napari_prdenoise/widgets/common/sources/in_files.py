@@ -20,7 +20,7 @@ from napari_prdenoise.widgets.common.view_region import middle
 SIDE, MOST_PARTS = 256, 256
 
 
-class _Cut(NamedTuple):
+class Cut(NamedTuple):
     """A way for a layer to be part of an image: by lacking these of its axes."""
 
     header: Header
@@ -76,12 +76,12 @@ def _patch(header: Header, last: bool) -> Region:
     return middle(tuple(plane), SIDE)
 
 
-def _cuts(header: Header, data: Sliceable | None, shape: tuple[int, ...]) -> Iterator[_Cut]:
+def _cuts(header: Header, data: Sliceable | None, shape: tuple[int, ...]) -> Iterator[Cut]:
     """Those that leave this shape, the leading axes first, which are what Split Stack takes."""
     others = [i for i, letter in enumerate(header.axes) if letter not in "YX"]
     for lost in itertools.combinations(others, max(len(header.shape) - len(shape), 0)):
         if tuple(n for i, n in enumerate(header.shape) if i not in lost) == shape:
-            yield _Cut(header, data, lost)
+            yield Cut(header, data, lost)
 
 
 def header_for(header: Header, shape: tuple[int, ...]) -> Header | None:
