@@ -13,7 +13,8 @@ from napari.utils.history import (
     update_save_history,
 )
 from qtpy.QtCore import QObject, Qt, QTimer
-from qtpy.QtWidgets import QComboBox, QFileDialog, QSizePolicy
+from qtpy.QtGui import QIcon
+from qtpy.QtWidgets import QComboBox, QFileDialog, QScrollArea, QSizePolicy, QWidget
 from superqt import QCollapsible
 
 
@@ -55,11 +56,22 @@ def form(*widgets: Any) -> Container:
 
 def folded(title: str, content: Container) -> QCollapsible:
     """A section that starts closed. The caller keeps `content` alive."""
-    section = QCollapsible(title)
+    # The arrows are text, since superqt's own are black in any theme.
+    section = QCollapsible(f"▸ {title}", expandedIcon=QIcon(), collapsedIcon=QIcon())
+    section.toggled.connect(lambda is_open: section.setText(f"{'▾' if is_open else '▸'} {title}"))
     section.addWidget(content.native)
     if layout := section.layout():
         layout.setContentsMargins(0, 0, 0, 0)
     return section
+
+
+def scrolling(content: QWidget) -> QScrollArea:
+    """For what can be longer than the room that a small screen leaves it."""
+    area = QScrollArea()
+    area.setFrameShape(QScrollArea.Shape.NoFrame)
+    area.setWidgetResizable(True)
+    area.setWidget(content)
+    return area
 
 
 def without_markup(text: str) -> str:

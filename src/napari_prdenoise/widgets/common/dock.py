@@ -3,6 +3,7 @@
 from typing import Any
 
 import napari
+import npe2
 import numpy as np
 from magicgui.widgets import Container
 from napari.layers import Image
@@ -57,6 +58,8 @@ class Dock(Container):
             self._stop()
         elif isinstance(frame := self.native.parent(), QDockWidget):
             frame.dockLocationChanged.connect(self._share_tabs)
+            if toggle := frame.toggleViewAction():
+                toggle.toggled.connect(self._shown_again)
 
     def _share_tabs(self, area: Qt.DockWidgetArea) -> None:
         """One above another, two of our docks would not fit on a laptop's screen."""
@@ -66,9 +69,13 @@ class Dock(Container):
         for other in (dock.native.parent() for dock in _docks(self._viewer) if dock is not self):
             if window.dockWidgetArea(other) == area:
                 window.tabifyDockWidget(other, frame)
-                frame.show()
-                frame.raise_()
+                _bring_up(frame)
                 return
+
+    def _shown_again(self, shown: bool) -> None:
+        """napari's menus show a hidden dock, but leave it behind the other tabs."""
+        if shown and (frame := self.native.parent()):
+            _raise_tab(frame)
 
     def _stop(self) -> None:
         raise NotImplementedError
@@ -111,6 +118,31 @@ class SettingsDock(Dock):
             other.take_from(self.settings)
 
 
+def _raise_tab(frame: QDockWidget) -> None:
+    frame.lower()  # Qt ignores a request for the dock that it raised last, whatever tab is shown.
+    frame.raise_()
+
+
+def _bring_up(frame: QDockWidget) -> None:
+    frame.show()
+    _raise_tab(frame)
+
+
+def open_dock(viewer: napari.Viewer, name: str) -> Any:
+    """Bring up one of our docks, adding it if need be, and give its widget.
+
+    `add_plugin_dock_widget` gives a dock another title than the menus do, so each would add one.
+    """
+    title, docks = f"{name} (PR Denoise)", viewer.window.dock_widgets
+    widget = docks.get(title, docks.get(f"{name} (napari-prdenoise)"))
+    if widget is None:
+        offered = npe2.PluginManager.instance()["napari-prdenoise"].contributions.widgets or []
+        [create] = (x.get_callable() for x in offered if x.display_name == name)
+        viewer.window.add_dock_widget(widget := create(viewer), name=title)
+    _bring_up(widget.native.parent())
+    return widget
+
+
 def _docks(viewer: napari.Viewer) -> list[Dock]:
     return [widget for widget in viewer.window.dock_widgets.values() if isinstance(widget, Dock)]
 
@@ -149,7 +181,4 @@ def show_empty_parts(viewer: napari.Viewer, tuned: TuningResult, layers: dict[st
 
 def show_comparison(viewer: napari.Viewer) -> None:
     """Bring up the Compare dock, with the latest result behind its curtain."""
-    frame, compare = viewer.window.add_plugin_dock_widget("napari-prdenoise", "Compare")
-    compare.show_latest()
-    frame.show()
-    frame.raise_()
+    open_dock(viewer, "Compare").show_latest()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import napari
 from magicgui.widgets import CheckBox, ComboBox, PushButton
 from napari.layers import Image, Labels
-from qtpy.QtWidgets import QApplication, QFrame, QScrollArea
+from qtpy.QtWidgets import QApplication
 
 from napari_prdenoise.arrays import Region
 from napari_prdenoise.arrays.regions import along
@@ -63,11 +63,7 @@ class MetricsPanel(controls.Panel):
         self.view = ReportView()
         exports = controls.row(self.csv_button, self.png_button)
         self.extend([self.overlay, exports, self.methods_button, self.progress])
-        scroll = QScrollArea()
-        scroll.setWidget(self.view)
-        scroll.setWidgetResizable(True)
-        scroll.setFrameShape(QFrame.Shape.NoFrame)
-        self.native.layout().insertWidget(0, scroll, 1)
+        self.native.layout().insertWidget(0, controls.scrolling(self.view), 1)
 
         self._timer = controls.delayed(self.native, SETTLE_MS, self._measure)
         self._export = Background(self.native)

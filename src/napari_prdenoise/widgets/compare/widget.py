@@ -71,8 +71,10 @@ class CompareWidget(Dock):
         self._sync()
 
     def show_latest(self) -> None:
-        """Show the latest result against its source, with the curtain unless a view is chosen."""
+        """Show the selected or latest result against its source, by default with the curtain."""
         self._choose_latest()
+        if (active := self._viewer.layers.selection.active) in self._images() and source_id(active):
+            self.result.value = active
         if self.view.value == NO_VIEW:
             self.view.value = "Curtain"
 

@@ -15,7 +15,12 @@ from napari_prdenoise.models.catalogue import architectures
 from napari_prdenoise.settings import TUNING_SECONDS, Settings
 from napari_prdenoise.training.finetune.results import TuningResult
 from napari_prdenoise.widgets.common import Background, Source, controls
-from napari_prdenoise.widgets.common.dock import SettingsDock, announce_model, show_empty_parts
+from napari_prdenoise.widgets.common.dock import (
+    SettingsDock,
+    announce_model,
+    show_comparison,
+    show_empty_parts,
+)
 from napari_prdenoise.widgets.common.helper_layers import image_layers
 from napari_prdenoise.widgets.common.layers import MAP_KEY, RECORD_KEY
 from napari_prdenoise.widgets.common.settings_form import FORMAT_NAMES
@@ -58,6 +63,8 @@ class DenoiseWidget(SettingsDock):
         self.tune_button = PushButton(text=f"Learn this noise and denoise ({TUNING_SECONDS} s)")
         self.tune_button.tooltip = "Fine-tune on the layer alone, with no clean image."
         self.tuning_offer = controls.Panel(self.tune_reason, self.tune_button)
+        self.compare_button = PushButton(text="Compare")
+        self.compare_button.tooltip = "See the result against its source, and measure both."
         self.save_button = PushButton(text="Save result…")
         self.save_button.tooltip = (
             "Save the selected results, or the latest, with their axes and calibration."
@@ -67,16 +74,19 @@ class DenoiseWidget(SettingsDock):
         self.device_label = controls.text_label()
 
         main = controls.form(self.layer, *self.settings.main)
-        self.extend(
-            [self.open_button, main, self.neighbours, self.live, self.button, self.progress]
+        self.extend([self.open_button, main, self.neighbours, self.live, self.button])
+        self._next_steps = controls.row(self.compare_button, self.save_button)
+        self._outcome = controls.Panel(
+            self.progress, self.tuning_offer, self._next_steps, self.features, self.device_label
         )
-        self.extend([self.tuning_offer, self.save_button, self.features, self.device_label])
+        self._outcome.native.layout().addStretch()
         self.tuning_offer.hide()
         self._advanced_form = controls.form(self.reference, *self.settings.advanced)
         self.advanced = controls.folded("Advanced", self._advanced_form)
         self.advanced.addWidget(self.export_button.native)
         self.native.layout().insertWidget(4, self.advanced)
-        self.native.layout().addStretch()
+        self.native.layout().addWidget(controls.scrolling(self._outcome.native), 1)
+        controls.take_spare_height(self)
 
         self.preview = Preview(self._viewer, self.native)
         self.preview.noted.connect(self._note)
@@ -88,6 +98,7 @@ class DenoiseWidget(SettingsDock):
         self.button.clicked.connect(self.run)
         self.tune_button.clicked.connect(self.tune_and_run)
         self.layer.changed.connect(self._withdraw_offer)
+        self.compare_button.clicked.connect(self.compare)
         self.save_button.clicked.connect(self.save)
         self.export_button.clicked.connect(self.export)
         self.settings.device.changed.connect(self._find_device)
@@ -173,6 +184,11 @@ class DenoiseWidget(SettingsDock):
             )
         self._running = [layer.unique_id for layer in layers]
 
+    def compare(self) -> None:
+        """Bring up Compare. A preview would hide the result."""
+        self._end_preview()
+        show_comparison(self._viewer)
+
     def save(self) -> None:
         """Ask for a path, and write the selected results there, or else the last run's."""
         results = self._results()
@@ -231,7 +247,7 @@ class DenoiseWidget(SettingsDock):
         idle = not self.progress.job.busy
         self.button.enabled = self.export_button.enabled = idle and bool(image_layers(self._viewer))
         self.open_button.enabled = self.save_button.enabled = self.tune_button.enabled = idle
-        self.save_button.visible = bool(self._results())
+        self._next_steps.visible = bool(self._results())
 
     def _update_options(self) -> None:
         """Show the controls that the layer and the model have a use for."""

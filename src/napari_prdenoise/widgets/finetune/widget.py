@@ -9,7 +9,6 @@ from typing import Any
 from magicgui.widgets import ComboBox, LineEdit, PushButton, Select, SpinBox
 from napari.layers import Image, Shapes
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QLabel, QScrollArea
 
 from napari_prdenoise.jobs import Progress
 from napari_prdenoise.models.catalogue import model_names
@@ -24,16 +23,6 @@ from napari_prdenoise.widgets.finetune.jobs import Drawn, sort_pair, tune_layers
 from napari_prdenoise.widgets.finetune.saved_models import FORMAT, SavedModels
 
 SMOOTHING = 0.05
-
-
-def _scrolling(label: QLabel) -> QScrollArea:
-    """A report can be longer than the room that a small screen leaves above the plots."""
-    area = QScrollArea()
-    area.setFrameShape(QScrollArea.Shape.NoFrame)
-    area.setWidgetResizable(True)
-    area.setWidget(label)
-    label.setAlignment(Qt.AlignmentFlag.AlignTop)
-    return area
 
 
 class FineTuneWidget(Dock):
@@ -81,7 +70,8 @@ class FineTuneWidget(Dock):
             self.reason,
             self.progress,
         ])  # fmt: skip
-        self.progress.native.layout().addWidget(_scrolling(self.progress.status.native))
+        self.progress.status.native.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.progress.native.layout().addWidget(controls.scrolling(self.progress.status.native))
         self._plots = plot_widget(95, "", "Loss"), plot_widget(115, "Seconds", "Held out, dB")
         self.loss_curve = self._plots[0].plot(pen=COLOURS[0])
         self.score_curve = self._plots[1].plot(pen=COLOURS[1], symbol="o", symbolSize=4)
