@@ -5,6 +5,7 @@ import csv
 import numpy as np
 import pyqtgraph as pg
 import pytest
+from napari.utils.notifications import notification_manager
 from qtpy.QtWidgets import QApplication
 from scenery import blobs, noise, noisy_blobs, noisy_photo
 
@@ -87,6 +88,9 @@ def test_sums_and_traces_of_drawn_and_painted_regions(
     report, painted = widget.metrics.report, labels.data[1] == 5
     assert report.curves[1] == pytest.approx(result.data[:, painted].sum(1))
     assert len(bands(widget)) == 2
+    low, high = widget.metrics.view.plot.viewRange()[1]
+    reach = 2 * np.array(report.bands[0])
+    assert low <= min(report.curves[0] - reach) and max(report.curves[0] + reach) < high
     viewer.dims.set_current_step(0, 3)
     settle(widget)
     assert widget.metrics.report is report
@@ -105,3 +109,18 @@ def test_spots_are_tried_on_the_plane_and_long_names_get_a_key(viewer, dock, den
     view = widget.metrics.view
     assert view.table.horizontalHeaderItem(1).text() == "result"
     assert "result = an entirely" in view.readings.value and "of run 12" in view.readings.value
+
+
+def test_traces_neither_interrupt_work_on_a_still_nor_hide_its_checks(
+    viewer, dock, denoised, settle
+):
+    denoised(MOVIE[0])
+    widget, notified = dock(CompareWidget), len(notification_manager.records)
+    settle(widget, scope=Scope.TRACES)
+    viewer.layers.selection.active.add_rectangles([[9.5, 19.5], [19.5, 39.5]])
+    settle(widget)
+    assert "no time axis" in widget.metrics.progress.status.value
+    assert len(notification_manager.records) == notified
+    viewer.layers.remove("Measured")
+    denoised(MOVIE[1], name="next")
+    assert "Suspect, %" in settle(widget) and widget.metrics.scope.value == Scope.PLANE

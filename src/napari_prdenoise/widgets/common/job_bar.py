@@ -14,11 +14,13 @@ from napari_prdenoise.widgets.common.controls import Panel, row, text_label, wit
 class JobBar(Panel):
     """A job's progress and its Cancel button while it runs, and one line on how it ended.
 
-    With `stop`, the button is Stop and calls that.
+    With `stop`, the button is Stop and calls that. A `quiet` bar is for work that the user did
+    not start, so a refusal is said here and raises no notification.
     """
 
-    def __init__(self, stop: Callable[[], None] | None = None) -> None:
+    def __init__(self, stop: Callable[[], None] | None = None, quiet: bool = False) -> None:
         super().__init__()
+        self._quiet = quiet
         self.job = Background(self.native)
         self.bar = ProgressBar(max=1000)
         self.cancel_button = PushButton(text="Stop" if stop else "Cancel")
@@ -29,7 +31,7 @@ class JobBar(Panel):
         self.cancel_button.clicked.connect(stop or self.cancel)
         self.job.busy_changed.connect(self._show_busy)
         self.job.progressed.connect(self._show_progress)
-        self.job.failed.connect(self.show_failure)
+        self.job.failed.connect(self._job_failed)
 
     def cancel(self) -> None:
         """Cancel the job, if there is one, and say so."""
@@ -46,6 +48,12 @@ class JobBar(Panel):
         expected = isinstance(error, ValueError | OSError)
         self.status.value = str(error) if expected else f"{type(error).__name__}: {error}"
         show_error(without_markup(self.status.value))
+
+    def _job_failed(self, error: Exception) -> None:
+        if self._quiet and isinstance(error, ValueError):
+            self.status.value = str(error)
+        else:
+            self.show_failure(error)
 
     def _show_busy(self, busy: bool) -> None:
         self.bar.value = 0

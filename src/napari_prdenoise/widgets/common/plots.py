@@ -26,11 +26,16 @@ def plot_widget(height: int, bottom: str = "", left: str = "") -> pg.PlotWidget:
     return plot
 
 
+def band_edges(values: Sequence[float], errors: Sequence[float]) -> list[np.ndarray]:
+    """Two errors below a curve, and two above it."""
+    return [values + np.multiply(times, errors) for times in (-2, 2)]
+
+
 def add_band(
     plot: pg.PlotWidget, values: Sequence[float], errors: Sequence[float], colour: str
 ) -> None:
     """Shade two errors on either side of a curve, in each stretch where both are known."""
-    low, high = (values + np.multiply(times, errors) for times in (-2, 2))
+    low, high = band_edges(values, errors)
     tint, known = pg.mkColor(colour), np.flatnonzero(np.isfinite(low))
     tint.setAlpha(90)
     for x in np.split(known, np.flatnonzero(np.diff(known) > 1) + 1):

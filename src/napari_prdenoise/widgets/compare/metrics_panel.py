@@ -27,6 +27,7 @@ SETTLE_MS = 120
 CHOSEN = 1
 DRAWN = {Scope.REGION: (drawings.AREAS, "rectangle"), Scope.LINE: (drawings.LINES, "line")}
 SUMMED = Scope.SUMS, Scope.TRACES
+DRAWING = *DRAWN, *SUMMED
 
 
 class Subjects(NamedTuple):
@@ -55,7 +56,7 @@ class MetricsPanel(controls.Panel):
         self.regions = ComboBox(label="Regions", choices=self._region_choices)
         self.regions.tooltip = "A Shapes or Labels layer."
         self.overlay = CheckBox(text="Tint the suspect places", value=True)
-        self.progress = JobBar()
+        self.progress = JobBar(quiet=True)
         self.methods_button = PushButton(text="Copy methods text")
         self.methods_button.tooltip = "A paragraph on how the result was made, for a paper."
         self.csv_button = PushButton(text="Export CSV…")
@@ -89,6 +90,8 @@ class MetricsPanel(controls.Panel):
     def set_subjects(self, subjects: Subjects | None) -> None:
         """Measure these layers from now on, or with None, nothing."""
         self._subjects = subjects
+        if self.scope.value in DRAWING and not drawings.region_layers(self._viewer):
+            self.scope.value = Scope.PLANE  # With nothing drawn, a new image would get no checks.
         if self.report:
             self.report = replace(self.report, verdicts={})  # Those were of other layers.
         self.refresh()
@@ -113,7 +116,7 @@ class MetricsPanel(controls.Panel):
 
     def follow_drawing(self, _: Any = None) -> None:
         """Measure again if the figures are for a drawing."""
-        if self.scope.value in (*DRAWN, *SUMMED):
+        if self.scope.value in DRAWING:
             self.refresh()
 
     def _region_choices(self, _: Any = None) -> list[tuple[str, Any]]:

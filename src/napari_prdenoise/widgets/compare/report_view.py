@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QVBoxLay
 
 from napari_prdenoise.metrics.report import Report
 from napari_prdenoise.widgets.common.controls import text_label
-from napari_prdenoise.widgets.common.plots import COLOURS, INK, add_band, plot_widget
+from napari_prdenoise.widgets.common.plots import COLOURS, INK, add_band, band_edges, plot_widget
 
 # The dock is narrow, so a column's title and a name in the key have at most these many letters.
 LONGEST_TITLE, LONGEST_NAME = 12, 36
@@ -100,8 +100,10 @@ class ReportView(QWidget):
                 add_band(self.plot, curve, report.bands[column], colour)
             pen, name = pg.mkPen(QColor(colour), width=1.5), html.escape(titles[column])
             self.plot.plot(list(curve), pen=pen, name=name, connect="finite")
-        values = [v for curve in report.curves.values() for v in curve if math.isfinite(v)]
-        if values:  # The legend gets room above the curves.
+        edges = [x for i, band in report.bands.items() for x in band_edges(report.curves[i], band)]
+        values = [v for curve in (*report.curves.values(), *edges) for v in curve]
+        values = list(filter(math.isfinite, values))
+        if values:  # The legend gets room above the curves and their bands.
             self.plot.setYRange(min(values), max(values) + 0.2 * (max(values) - min(values)))
         for side, label in zip(("bottom", "left"), report.curve_labels, strict=True):
             self.plot.getAxis(side).setLabel(label)
