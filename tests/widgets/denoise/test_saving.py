@@ -104,6 +104,7 @@ def test_the_model_is_exported_with_the_layer_as_sample(viewer, widget, finish, 
     answer(tmp_path / "a.onnx")
     widget.export_button.native.click()
     finish(widget)
+    assert widget.progress.status.value.startswith("Saved the model")
     assert "fixed from the sample" in widget.progress.status.value
     session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
     [result] = session.run(None, {"noisy": STACK[:1, :1].astype("f4")})

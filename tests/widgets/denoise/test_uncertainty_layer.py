@@ -23,6 +23,7 @@ def test_the_map_is_a_hidden_layer_that_lies_on_the_result_and_can_be_saved(
     result = viewer.layers["cells denoised"]
     layer = uncertainty_of(viewer, result)
     assert (layer.name, layer.visible) == ("cells denoised uncertainty", False)
+    assert layer.colorbar.visible and "click its eye" in widget.progress.status.value
     np.testing.assert_array_equal(layer.extent.world, source.extent.world)
     expected = prd.denoise(image, uncertainty=True)[1]
     expected = np.sqrt(np.square(expected).mean(-1)) if kind == "rgb" else expected

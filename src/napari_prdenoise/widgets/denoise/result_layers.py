@@ -26,7 +26,7 @@ def _map_layer(outcome: LayerResult, result: Image) -> Image:
         errors = [(level[..., :3] ** 2).mean(-1) ** 0.5 for level in errors]
         del metadata[HEADER_KEY]
         metadata[RECORD_KEY] = header.provenance | {"axes": outcome.record["axes"][:-1]}
-    return derive(
+    layer = derive(
         result,
         errors,
         name=f"{result.name} uncertainty",
@@ -38,6 +38,8 @@ def _map_layer(outcome: LayerResult, result: Image) -> Image:
         gamma=1,
         blending="translucent",
     )
+    layer.colorbar.visible = True
+    return layer
 
 
 def add_layers(viewer: napari.Viewer, outcome: LayerResult, source: Image) -> Image:

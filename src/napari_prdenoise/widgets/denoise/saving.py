@@ -80,4 +80,5 @@ def export_for_layer(source: Source, settings: Settings, path: Path) -> Job[str]
     check_destination(path, filter(None, [source.path]), overwrite=True)
     sample = ImageArray.of(source.data, source.header(settings.axes).axes)
     warning = yield from export_model(path, sample, settings, overwrite=True)
-    return f"Saved {path}. {FIXED_NOISE} {warning}".strip()
+    saved = f"Saved the model as {path}. It denoises one plane at a time."
+    return f"{saved} {FIXED_NOISE} {warning}".strip()

@@ -38,6 +38,7 @@ from napari_prdenoise.workflows.denoise import Destination, choose_dtype, descri
 # The rest of the free memory is left for napari and for the user's other work.
 MEMORY_SHARE = 0.5
 CURED_BY_TUNING = Kind.PATTERN_LEFT, Kind.NOISE_LEFT
+HIDDEN_MAP = "The uncertainty map is hidden: click its eye in the layer list."
 
 
 class DenoiseWidget(SettingsDock):
@@ -69,8 +70,11 @@ class DenoiseWidget(SettingsDock):
         self.save_button.tooltip = (
             "Save the selected results, or the latest, with their axes and calibration."
         )
-        self.export_button = PushButton(text="Export for Fiji, QuPath, ilastik…")
-        self.export_button.tooltip = "Write the model with this layer's noise, for single planes."
+        self.export_button = PushButton(text="Export model (Fiji, QuPath, ilastik)…")
+        self.export_button.tooltip = (
+            "Write the denoiser itself, set to this layer's noise, to run in other programs.\n"
+            "To take a denoised image there, use Save result."
+        )
         self.device_label = controls.text_label()
 
         main = controls.form(self.layer, *self.settings.main)
@@ -206,8 +210,10 @@ class DenoiseWidget(SettingsDock):
         """Ask for a path, and write the model there with the chosen layer as its sample."""
         layers, settings = self._picker.chosen(), self._settings()
         if len(layers) != 1:
-            self._note("Choose one noisy layer as the sample.")
-        elif settings and (path := controls.ask_path(self, "Export", settings.model, FORMATS)):
+            self._note("Choose one noisy layer under Layer. The model is set to its noise.")
+        elif settings and (
+            path := controls.ask_path(self, "Export the model", settings.model, FORMATS)
+        ):
             job = export_for_layer(Source.of(layers[0]), settings, path)
             self.progress.job.start(job, self._note)
             self._running = [layers[0].unique_id]
@@ -295,6 +301,7 @@ class DenoiseWidget(SettingsDock):
                 offers = [found.pop(kind) for kind in CURED_BY_TUNING if kind in found]
             prefix = f"{result.record['source']}: " * (len(outcome) > 1)
             findings += [prefix + describe(result.record), *found.values()]
+        findings += [HIDDEN_MAP] * bool(outcome[0].errors)
         if offers:
             self.offer_tuning("\n".join(offers))
         self._note(
