@@ -25,7 +25,7 @@ Context = Annotated[
 ModelName = Annotated[str, typer.Option(help=f"{', '.join(BUNDLED)}, or a name or file of yours.")]
 Noise = Annotated[
     list[float] | None,
-    typer.Option(help="Its RMS, in place of the measured one. Repeat it for each channel."),
+    typer.Option(help="The noise's RMS, if you know it. Repeat the option for each channel."),
 ]
 Spikes = Annotated[str, typer.Option(help="remove or keep hot pixels and cosmic rays.")]
 DeviceName = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]

@@ -73,6 +73,8 @@ def denoise(
         console.print(f"Note: {task.source}: {note}")
     for task, flag in summary.flags.items():
         console.print(f"Flagged: {task.source}:", *flag.splitlines())
+    if any("fine-tune" in flag for flag in summary.flags.values()):
+        console.print("To fine-tune, run 'prdenoise finetune FILE'. It needs no clean image.")
     for task, reason in summary.failed.items():
         console.print(f"Failed: {task.source}: {reason}")
     console.print(

@@ -2,7 +2,7 @@
 
 
 def doctor() -> None:
-    """Print the versions and the devices here, with each one's agreement and speed."""
+    """Print the versions, and test each processor and GPU."""
     from napari_prdenoise.workflows.doctor import examine
 
     for line in examine():

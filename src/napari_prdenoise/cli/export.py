@@ -21,7 +21,10 @@ def export(
     spikes: Spikes = "remove",
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a model for Fiji's deepImageJ, QuPath, ilastik or onnxruntime."""
+    """Write a model for Fiji, QuPath, ilastik or onnxruntime.
+
+    It denoises one plane at a time, with as many channels as the sample. Fiji needs deepImageJ.
+    """
     from napari_prdenoise.arrays import ImageArray
     from napari_prdenoise.export.job import FIXED_NOISE, check_destination, export_model
     from napari_prdenoise.io.formats import open_images

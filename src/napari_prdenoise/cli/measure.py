@@ -25,9 +25,9 @@ def measure(
     ] = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Score images against a reference, check them against their source, or both.
+    """Score images, or check them against their source.
 
-    With neither option, the second of two images is the reference.
+    Give a reference, a source or both. With neither option, the second of two images is the reference.
     """
     from napari_prdenoise.io.atomic import refuse_existing, refuse_unwritable
     from napari_prdenoise.io.inputs import Inputs
