@@ -37,5 +37,7 @@ def test_the_demo_without_a_screen_writes_a_picture_and_replaces_none(run, tmp_p
         "before-after.png",
     ]
     with PIL.Image.open("before-after.png") as picture:
-        sky = np.asarray(picture)[40:70, :, 0]
-    assert sky[:, -100:].std() < sky[:, :100].std() / 5
+        panes = np.asarray(picture, float)[-512:]
+    (clean, _, _), (noisy, _, _) = samples.tissue()
+    np.testing.assert_array_equal(panes[:, :512], noisy)
+    assert (panes[:, -512:] - clean).std() < (panes[:, :512] - clean).std() / 3

@@ -33,7 +33,7 @@ def demo(
     if output is None:
         names = (Path(f"before-after{-n or ''}.png") for n in itertools.count())
         output = next(name for name in names if overwrite or not name.exists())
-    _, (noisy, look, _) = samples.camera()
+    _, (noisy, _, _) = samples.tissue()
     panes = [("Simulated noise", noisy), ("Denoised", api.denoise(noisy))]
-    write_snapshot(output, panes, look["contrast_limits"], overwrite)
+    write_snapshot(output, panes, (0, 255), overwrite)
     console.print(f"Wrote {output}")

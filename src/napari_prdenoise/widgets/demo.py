@@ -2,13 +2,14 @@
 
 import napari
 
+from napari_prdenoise.widgets.common.dock import open_dock
+
 
 def open_demo() -> napari.Viewer:
-    """Open a viewer with the photograph sample, and start to denoise it."""
+    """Open a viewer with the tissue sample, and start to denoise it."""
     viewer = napari.Viewer()
-    viewer.open_sample("napari-prdenoise", "camera")
-    _, widget = viewer.window.add_plugin_dock_widget("napari-prdenoise", "Denoise")
-    widget.run()
+    viewer.open_sample("napari-prdenoise", "tissue")
+    open_dock(viewer, "Denoise").run()
     return viewer
 
 

@@ -257,7 +257,7 @@ steps = []
 
 def close_mid_run(_):
     print(viewer.layers[-1].name)
-    viewer.add_image(np.broadcast_to(viewer.layers[1].data, (500, 512, 512)))
+    viewer.add_image(np.broadcast_to(viewer.layers[1].data, (500, 512, 512, 3)))
     widget.progress.job.progressed.connect(lambda step: (steps or CLOSE, steps.append(step)))
     widget.run()
 
@@ -284,6 +284,6 @@ def test_the_demo_loads_torch_in_the_background_and_closes_cleanly_mid_run(close
     # napari itself prints a warning against PyQt5.
     assert [line for line in done.stdout.splitlines() if "PyQt5" not in line] == [
         "torch in main thread: False",
-        "camera (simulated noise) denoised",
+        "tissue (simulated noise) denoised",
         "stopped early: True",
     ]
