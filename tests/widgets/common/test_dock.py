@@ -22,7 +22,7 @@ def choose_tab(viewer, index):
 @pytest.fixture
 def menu(viewer, plugin, qtbot):
     def menu(name):
-        get_app_model().commands.execute_command(f"napari-prdenoise:{name}").result()
+        get_app_model().commands.execute_command(f"napari-prdenoise.{name.lower()}").result()
         qtbot.wait(50)
 
     return menu

@@ -33,6 +33,7 @@ class Dock(Container):
         super().__init__(labels=False)
         guard_against_mesa_crash()
         self._viewer = unwrap(viewer)
+        self._was_hidden = False
         self._subscriptions = Subscriptions()
         events = self._viewer.layers.events
         self._subscriptions.add(self._note_origins, events.inserted, events.removed)
@@ -74,8 +75,9 @@ class Dock(Container):
 
     def _shown_again(self, shown: bool) -> None:
         """napari's menus show a hidden dock, but leave it behind the other tabs."""
-        if shown and (frame := self.native.parent()):
+        if shown and self._was_hidden and (frame := self.native.parent()):
             _raise_tab(frame)
+        self._was_hidden = not shown
 
     def _stop(self) -> None:
         raise NotImplementedError
