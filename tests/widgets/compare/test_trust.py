@@ -124,3 +124,15 @@ def test_traces_neither_interrupt_work_on_a_still_nor_hide_its_checks(
     viewer.layers.remove("Measured")
     denoised(MOVIE[1], name="next")
     assert "Suspect, %" in settle(widget) and widget.metrics.scope.value == Scope.PLANE
+
+
+def test_a_view_makes_way_for_a_map_that_is_turned_on(viewer, dock, denoised, settle):
+    _, errors = denoised(MOVIE[0], uncertainty=True)
+    widget = dock(CompareWidget)
+    settle(widget, view="Curtain")
+    errors.visible = True
+    settle(widget)
+    assert widget.active_view is None and errors.visible and viewer.layers[-1] is errors
+    for view in ("Curtain", "Flip"):
+        settle(widget, view=view)
+        assert widget.view.value == view and not errors.visible

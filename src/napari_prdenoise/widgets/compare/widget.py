@@ -42,6 +42,7 @@ class CompareWidget(Dock):
         self._watched = Subscriptions()
         self.overlay: Image | None = None
         self._tinted: Patchwork | None = None
+        self._revealed: Image | None = None
         # Layers cannot be added or removed until the layer list's own events are over.
         self._timer = controls.delayed(self.native, 0, self._sync)
 
@@ -142,8 +143,16 @@ class CompareWidget(Dock):
         except ValueError as error:
             subjects, self.hint.value = None, str(error)
         self._show(subjects, self.view.value)
+        if self._revealed is not None:  # Closing the view has hidden it again.
+            self._revealed.visible, self._revealed = True, None
+
+    def _make_way_for_map(self, event: Any) -> None:
+        """A view would cover an uncertainty map that the user has just turned on."""
+        if event.source.visible and self.active_view is not None:
+            self._revealed, self.view.value = event.source, NO_VIEW
 
     def _show(self, subjects: Subjects | None, view: str) -> None:
+        self._watched.clear()  # Views show and hide layers too.
         if subjects != self._state[0]:
             self.metrics.set_subjects(subjects)
         if (subjects, view) != self._state:
@@ -175,11 +184,12 @@ class CompareWidget(Dock):
             add_helper(self._viewer, self.overlay, len(self._viewer.layers))
 
     def _watch(self, subjects: Subjects | None) -> None:
-        """Follow the pixels of the layers measured, and the drawings."""
-        self._watched.clear()
+        """Follow the pixels of the layers measured, their maps and the drawings."""
         if subjects:
             images = filter(None, [subjects.noisy, *subjects.results, subjects.reference])
             self._watched.add(self.metrics.refresh, *(image.events.data for image in images))
+            maps = filter(None, subjects.maps)
+            self._watched.add(self._make_way_for_map, *(x.events.visible for x in maps))
             for layer in drawings.region_layers(self._viewer):
                 if isinstance(layer, Labels):
                     events = [layer.events.paint, layer.events.selected_label]
