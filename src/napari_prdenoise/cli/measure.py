@@ -27,7 +27,7 @@ def measure(
 ) -> None:
     """Score images, or check them against their source.
 
-    Give a reference, a source or both. With neither option, the second of two images is the reference.
+    Give a reference, a source or both. With neither, the second of two images is the reference.
     """
     from napari_prdenoise.io.atomic import refuse_existing, refuse_unwritable
     from napari_prdenoise.io.inputs import Inputs
