@@ -125,3 +125,15 @@ def test_an_instruments_file_has_its_channels_and_calibration(viewer, plugin, da
     )
     sizes = [image.steps[letter].size for letter in image.axes.replace("C", "")]
     np.testing.assert_allclose(layers[0].scale, sizes)
+
+
+def test_the_name_to_save_under_is_of_no_one_channel(
+    widget, open_file, finish, monkeypatch, tmp_path
+):
+    open_file(write_series(tmp_path / "cells.ome.tif", 1))
+    widget.run()
+    finish(widget)
+    names = []
+    monkeypatch.setattr(controls, "ask_path", lambda _, title, name, formats: names.append(name))
+    widget.save_button.native.click()
+    assert names == ["cells denoised"]

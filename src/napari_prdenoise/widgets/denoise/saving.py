@@ -50,6 +50,12 @@ def _as_channels(sources: Sequence[Source], outputs: Sequence[Output]) -> Output
     return Output.of(FileImage(data, header), None, record)
 
 
+def suggest_name(names: Sequence[str]) -> str:
+    """The words that all the layers' names have, so that a file is not named for one channel."""
+    shared = [word for word in names[0].split() if all(word in x.split() for x in names)]
+    return " ".join(shared) or names[0]
+
+
 def _series(sources: Sequence[Source]) -> list[list[Source]]:
     """Layers from differently named series of one file are not each other's channels."""
     groups: dict[str, list[Source]] = {}

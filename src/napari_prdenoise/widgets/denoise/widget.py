@@ -32,7 +32,7 @@ from napari_prdenoise.widgets.denoise.jobs import LayerResult
 from napari_prdenoise.widgets.denoise.layer_picker import LayerPicker
 from napari_prdenoise.widgets.denoise.preview import Preview
 from napari_prdenoise.widgets.denoise.result_layers import add_layers
-from napari_prdenoise.widgets.denoise.saving import export_for_layer, save_layers
+from napari_prdenoise.widgets.denoise.saving import export_for_layer, save_layers, suggest_name
 from napari_prdenoise.workflows.denoise import Destination, choose_dtype, describe
 
 # The rest of the free memory is left for napari and for the user's other work.
@@ -199,9 +199,8 @@ class DenoiseWidget(SettingsDock):
         latest = [x for x in results if x.unique_id in self._latest]
         latest = latest or [x for x in results if MAP_KEY not in x.metadata][-1:] or results[-1:]
         layers = [x for x in results if x in self._viewer.layers.selection] or latest
-        if path := controls.ask_path(
-            self, "Save with axes and calibration", layers[0].name, FORMAT_NAMES
-        ):
+        name = suggest_name([layer.name for layer in layers])
+        if path := controls.ask_path(self, "Save with axes and calibration", name, FORMAT_NAMES):
             job = save_layers([Source.of(layer) for layer in layers], path)
             self.progress.job.start(job, self.progress.show_saved)
             self._running = [layer.unique_id for layer in layers]
