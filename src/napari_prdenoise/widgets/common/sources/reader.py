@@ -44,18 +44,19 @@ def _layers(image: FileImage, path: Path, name: str, visible: bool) -> list[Laye
     header = shown_header(image.header)
     data = shown_pixels(image, header.axes, path)
     if "S" in header.axes or not 1 < header.length("C") <= len(COLOURS):
-        options = layer_options(data, header, path) | {"name": name, "visible": visible}
-        return [(data, options, "image")]
+        whole = layer_options(data, header, path) | {"name": name, "visible": visible}
+        return [(data, whole, "image")]
     axis, layers, group = header.axes.index("C"), [], uuid.uuid4().hex
     for i, fallback in zip(range(header.length("C")), COLOURS, strict=False):
         own, pixels = Cut(header, None, (axis,)).part({axis: i}), data[*[slice(None)] * axis, i]
-        options = layer_options(pixels, own, path) | {
+        options = layer_options(pixels, own, path)
+        options["metadata"][CHANNELS_KEY] = group
+        options |= {
             "name": f"{name} {''.join(own.channel_names) or f'channel {i + 1}'}",
             "visible": visible,
             "colormap": _colormap(own.colours, fallback),
             "blending": "additive",
         }
-        options["metadata"][CHANNELS_KEY] = group
         layers.append((pixels, options, "image"))
     return layers
 
