@@ -1,14 +1,20 @@
 """Small controls and dialogs."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from magicgui.widgets import CheckBox, Container, Label
-from napari.utils.history import get_save_history, update_save_history
+from napari.utils.history import (
+    get_open_history,
+    get_save_history,
+    update_open_history,
+    update_save_history,
+)
 from qtpy.QtCore import QObject, Qt, QTimer
-from qtpy.QtWidgets import QComboBox, QFileDialog, QSizePolicy
+from qtpy.QtGui import QIcon
+from qtpy.QtWidgets import QComboBox, QFileDialog, QScrollArea, QSizePolicy, QWidget
 from superqt import QCollapsible
 
 
@@ -50,11 +56,22 @@ def form(*widgets: Any) -> Container:
 
 def folded(title: str, content: Container) -> QCollapsible:
     """A section that starts closed. The caller keeps `content` alive."""
-    section = QCollapsible(title)
+    # The arrows are text, since superqt's own are black in any theme.
+    section = QCollapsible(f"▸ {title}", expandedIcon=QIcon(), collapsedIcon=QIcon())
+    section.toggled.connect(lambda is_open: section.setText(f"{'▾' if is_open else '▸'} {title}"))
     section.addWidget(content.native)
     if layout := section.layout():
         layout.setContentsMargins(0, 0, 0, 0)
     return section
+
+
+def scrolling(content: QWidget) -> QScrollArea:
+    """For what can be longer than the room that a small screen leaves it."""
+    area = QScrollArea()
+    area.setFrameShape(QScrollArea.Shape.NoFrame)
+    area.setWidgetResizable(True)
+    area.setWidget(content)
+    return area
 
 
 def without_markup(text: str) -> str:
@@ -74,6 +91,17 @@ def delayed(parent: QObject, milliseconds: int, callback: Callable[[], None]) ->
 def take_spare_height(widget: Container) -> None:
     """Let a widget grow into whatever height its dock has left."""
     widget.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+
+
+def ask_file(parent: Container, title: str, suffixes: Iterable[str]) -> Path | None:
+    """Ask which file to open."""
+    patterns = " ".join(f"*{suffix}" for suffix in suffixes)
+    name, _ = QFileDialog.getOpenFileName(
+        parent.native, title, get_open_history()[0], f"Images ({patterns});;All files (*)"
+    )
+    if name:
+        update_open_history(name)
+    return Path(name) if name else None
 
 
 def ask_path(parent: Container, title: str, name: str, filters: dict[str, str]) -> Path | None:

@@ -26,7 +26,7 @@ def _map_layer(outcome: LayerResult, result: Image) -> Image:
         errors = [(level[..., :3] ** 2).mean(-1) ** 0.5 for level in errors]
         del metadata[HEADER_KEY]
         metadata[RECORD_KEY] = header.provenance | {"axes": outcome.record["axes"][:-1]}
-    return derive(
+    layer = derive(
         result,
         errors,
         name=f"{result.name} uncertainty",
@@ -38,10 +38,12 @@ def _map_layer(outcome: LayerResult, result: Image) -> Image:
         gamma=1,
         blending="translucent",
     )
+    layer.colorbar.visible = True
+    return layer
 
 
-def add_layers(viewer: napari.Viewer, outcome: LayerResult, source: Image) -> None:
-    """Add a result in its source's place, and any uncertainty map on top."""
+def add_layers(viewer: napari.Viewer, outcome: LayerResult, source: Image) -> Image:
+    """Add a result in its source's place, and any uncertainty map on top. Gives the result."""
     record = outcome.record | {"source_id": str(source.unique_id)}
     metadata = source.metadata | {RECORD_KEY: record, HEADER_KEY: outcome.header}
     by = "" if record["model"] == Settings.model else f" ({record['model']})"
@@ -50,3 +52,4 @@ def add_layers(viewer: napari.Viewer, outcome: LayerResult, source: Image) -> No
     if outcome.errors:
         viewer.layers.append(_map_layer(outcome, result))
         viewer.layers.selection.active = result
+    return result

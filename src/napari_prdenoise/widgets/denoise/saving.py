@@ -50,15 +50,31 @@ def _as_channels(sources: Sequence[Source], outputs: Sequence[Output]) -> Output
     return Output.of(FileImage(data, header), None, record)
 
 
+def suggest_name(names: Sequence[str]) -> str:
+    """The words that all the layers' names have, so that a file is not named for one channel."""
+    shared = [word for word in names[0].split() if all(word in x.split() for x in names)]
+    return " ".join(shared) or names[0]
+
+
+def _series(sources: Sequence[Source]) -> list[list[Source]]:
+    """Layers from differently named series of one file are not each other's channels."""
+    groups: dict[str, list[Source]] = {}
+    one_file = len({source.path for source in sources}) == 1
+    for source in sources:
+        groups.setdefault(source.header().name if one_file else "", []).append(source)
+    return list(groups.values())
+
+
 def save_layers(sources: Sequence[Source], path: Path) -> Job[Path]:
     """Write layers with their axes, calibration and records.
 
     Layers that match become the channels of one image, and others a series each.
     """
     Inputs(source.path for source in sources if source.path).refuse(path)
-    outputs = [Output.of(FileImage(s.data, s.header()), None, s.record) for s in sources]
-    if _are_channels(outputs):
-        outputs = [_as_channels(sources, outputs)]
+    outputs = []
+    for group in _series(sources):
+        own = [Output.of(FileImage(s.data, s.header()), None, s.record) for s in group]
+        outputs += [_as_channels(group, own)] if _are_channels(own) else own
     # The dialog asks before a file is replaced, but not before a folder such as an OME-Zarr is.
     saving = save(path, outputs, overwrite=path.is_file())
     yield from part_of(saving, 0, 1, 1, f"Saving {path.name}…")
@@ -70,4 +86,5 @@ def export_for_layer(source: Source, settings: Settings, path: Path) -> Job[str]
     check_destination(path, filter(None, [source.path]), overwrite=True)
     sample = ImageArray.of(source.data, source.header(settings.axes).axes)
     warning = yield from export_model(path, sample, settings, overwrite=True)
-    return f"Saved {path}. {FIXED_NOISE} {warning}".strip()
+    saved = f"Saved the model as {path}. It denoises one plane at a time."
+    return f"{saved} {FIXED_NOISE} {warning}".strip()
