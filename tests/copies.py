@@ -8,13 +8,13 @@ from napari_prdenoise.workflows.save import Output, save
 
 
 def read(path):
-    with open_images(path) as images:
-        return [(np.asarray(data), header) for data, header in images]
+    images = open_images(path)
+    return [(np.asarray(data), header) for data, header in images]
 
 
 def copy(source, output):
-    with open_images(source) as images:
-        drain(save(output, [Output.of(image, None, {"model": "none"}) for image in images]))
+    images = open_images(source)
+    drain(save(output, [Output.of(image, None, {"model": "none"}) for image in images]))
     return output
 
 

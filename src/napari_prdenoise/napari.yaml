@@ -15,9 +15,6 @@ contributions:
     - id: napari-prdenoise.batch
       title: Batch
       python_name: napari_prdenoise.widgets.batch.widget:BatchWidget
-    - id: napari-prdenoise.read
-      title: Open a microscope's file
-      python_name: napari_prdenoise.widgets.common.sources.reader:get_reader
     - id: napari-prdenoise.cell
       title: Open the cell sample
       python_name: napari_prdenoise.samples:cell
@@ -27,11 +24,6 @@ contributions:
     - id: napari-prdenoise.camera
       title: Open the photograph sample
       python_name: napari_prdenoise.samples:camera
-  readers:
-    # Only what napari cannot open: with a second reader for TIFF, it would ask which to use.
-    - command: napari-prdenoise.read
-      filename_patterns:
-        ["*.czi", "*.nd2", "*.lif", "*.dv", "*.r3d", "*.mrc", "*.mrcs", "*.dm3", "*.dm4", "*.ims"]
   widgets:
     - command: napari-prdenoise.denoise
       display_name: Denoise

@@ -98,7 +98,7 @@ def test_a_package_of_the_colour_network_passes_the_test_of_bioimageio(run, tmp_
     photo, path = noisy_photo()[:101], tmp_path / "a.zip"
     tifffile.imwrite(tmp_path / "a.tif", photo)
     status, printed = run("export", tmp_path / "a.tif", "-o", path)
-    assert status == 0 and "fixed from the sample" in printed
+    assert status == 0 and "with 3 channels. The noise model is fixed from the sample" in printed
     with ValidationContext(perform_io_checks=True):
         summary = test_package(path)
     assert summary.status == "passed", summary.format()

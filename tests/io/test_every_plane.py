@@ -203,8 +203,8 @@ def test_any_region_is_read_right_in_another_process(
     options = {"compression": compression, "byteorder": order, "photometric": "minisblack"}
     tifffile.imwrite(path, stack, **options, **layout)
     region = np.s_[:, first:, 5:8, top:, 7:20]
-    with open_images(path) as [(data, _)]:
-        np.testing.assert_array_equal(pickle.loads(pickle.dumps(data))[region], stack[region])
+    [(data, _)] = open_images(path)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(data))[region], stack[region])
 
 
 @pytest.mark.parametrize("suffix", ["tif", "png"])

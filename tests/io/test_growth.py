@@ -32,10 +32,10 @@ def test_a_store_of_deep_chunks_is_decoded_once_in_any_order(
     store = zarr.create_array(tmp_path / "a.zarr", data=MOVIE, chunks=chunks)
     places = sorted(np.ndindex(40, 6), key=lambda place: place[:: -1 if time_first else 1])
     reads = count_calls(monkeypatch, zarr.Array, "__getitem__")
-    with open_images(tmp_path / "a.zarr") as [opened]:
-        for image, (t, z) in itertools.product((opened.wrapped(), ImageArray.of(store)), places):
-            region = np.s_[t : t + 1, z : z + 1, 0:32, 0:32]
-            np.testing.assert_array_equal(image.read(region), MOVIE[region])
+    [opened] = open_images(tmp_path / "a.zarr")
+    for image, (t, z) in itertools.product((opened.wrapped(), ImageArray.of(store)), places):
+        region = np.s_[t : t + 1, z : z + 1, 0:32, 0:32]
+        np.testing.assert_array_equal(image.read(region), MOVIE[region])
     assert sum(regions.size_of(region) for _, region in reads) == 2 * MOVIE.size
 
 
@@ -60,8 +60,8 @@ def test_one_compressed_strip_is_decoded_once(tmp_path, monkeypatch):
     plane = MOVIE.reshape(-1, 32)
     tifffile.imwrite(tmp_path / "a.tif", plane, compression="zlib", rowsperstrip=len(plane))
     reads = count_calls(monkeypatch, pixels, "_read_coded")
-    with open_images(tmp_path / "a.tif") as [(data, _)]:
-        bands = [data[band] for band in regions.chunks(plane.shape, "YX")]
+    [(data, _)] = open_images(tmp_path / "a.tif")
+    bands = [data[band] for band in regions.chunks(plane.shape, "YX")]
     np.testing.assert_array_equal(np.vstack(bands), plane)
     assert (len(bands), len(reads)) == (15, 1)
 
@@ -74,11 +74,9 @@ def test_many_series_are_parsed_once_and_hold_no_file_open(tmp_path, monkeypatch
         count_calls(monkeypatch, ElementTree, "fromstring"),
         psutil.Process().open_files(),
     )
-    with open_images(tmp_path / "a.ome.tif") as images:
-        np.testing.assert_array_equal([data for data, _ in images], MOVIE)
-        assert not [
-            f for f in psutil.Process().open_files() if f not in before and "a.ome" in f.path
-        ]
+    images = open_images(tmp_path / "a.ome.tif")
+    np.testing.assert_array_equal([data for data, _ in images], MOVIE)
+    assert not [f for f in psutil.Process().open_files() if f not in before and "a.ome" in f.path]
     assert len(parses) <= 2
 
 
@@ -86,8 +84,8 @@ CAPPED = """
 import resource, sys, pathlib, psutil
 from napari_prdenoise.io.formats import open_images
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**28,) * 2)
-with open_images(pathlib.Path(sys.argv[1])) as [(data, _)]:
-    print(data[999:, :, :].sum())
+[(data, _)] = open_images(pathlib.Path(sys.argv[1]))
+print(data[999:, :, :].sum())
 """
 
 

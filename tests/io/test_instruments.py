@@ -160,8 +160,8 @@ def test_a_czi_keeps_its_scenes_and_its_whole_description(instruments, tmp_path)
 
 
 def test_an_xz_scan_has_its_z_step_down_the_rows(instruments):
-    with open_images(instruments / "xz-example.lif") as images:
-        header = images[1].header
+    images = open_images(instruments / "xz-example.lif")
+    header = images[1].header
     assert header.steps["Y"].size == pytest.approx(17.8154 / 127)
     assert header.steps["Z"].size == pytest.approx(5.039354 / 22)
     assert header.colours == ("00FF00", "FF0000")
@@ -188,19 +188,19 @@ def test_regions_workers_and_damage(instruments, tmp_path, suffix):
     source = min(instruments.glob(f"*.{suffix}"))
     path = tmp_path / source.name
     path.write_bytes(source.read_bytes())
-    with open_images(path) as images:
-        data, header = images[0]
-        assert header_as_stored(path).shape == header.shape
-        region = tuple(slice(size // 2, size - size // 4) for size in data.shape)
-        sent = pickle.loads(pickle.dumps(data))
-        np.testing.assert_array_equal(sent[region], np.asarray(data)[region])
+    images = open_images(path)
+    data, header = images[0]
+    assert header_as_stored(path).shape == header.shape
+    region = tuple(slice(size // 2, size - size // 4) for size in data.shape)
+    sent = pickle.loads(pickle.dumps(data))
+    np.testing.assert_array_equal(sent[region], np.asarray(data)[region])
     del images, data
     assert not [file for file in psutil.Process().open_files() if file.path == str(path)]
     path.write_bytes(source.read_bytes()[: source.stat().st_size // 3])
     with pytest.raises(OSError, match="moved or changed"):
         sent[region]
-    with pytest.raises(ValueError, match="cannot be read"), open_images(path):
-        pass
+    with pytest.raises(ValueError, match="cannot be read"):
+        open_images(path)
 
 
 @pytest.mark.parametrize(

@@ -83,8 +83,8 @@ def test_an_ome_zarr_plate_keeps_its_layout_and_attributes(tmp_path):
 
 
 def test_one_field_with_other_axes_keeps_its_planes_and_leaves_no_loose_link(plate, tmp_path):
-    with open_images(plate) as images:
-        drain(save(tmp_path / "a.tif", [Output.of(with_axes(images[2], "ZCYX"), None, {})]))
+    images = open_images(plate)
+    drain(save(tmp_path / "a.tif", [Output.of(with_axes(images[2], "ZCYX"), None, {})]))
     ome = ome_types.from_tiff(tmp_path / "a.tif", validate=True)
     planes = [(plane.the_z, plane.the_c, plane.delta_t) for plane in ome.images[0].pixels.planes]
     assert planes == [(0, 0, 0), (0, 1, 1), (1, 0, 5), (1, 1, 6)]

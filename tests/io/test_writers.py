@@ -43,11 +43,9 @@ def test_chunks_come_in_any_order_and_the_last_record_is_kept(
             for chunk in chunks:
                 records[i]["spike_pixels"] += 10**9 + i
                 put(chunk, image[chunk] + i)
-    with open_images(tmp_path / name) as images:
-        assert [header.provenance for _, header in images] == records
-        np.testing.assert_array_equal(
-            [data for data, _ in images], [image + i for i in range(count)]
-        )
+    images = open_images(tmp_path / name)
+    assert [header.provenance for _, header in images] == records
+    np.testing.assert_array_equal([data for data, _ in images], [image + i for i in range(count)])
 
 
 def test_a_jpeg_keeps_its_last_record(tmp_path):
@@ -56,8 +54,8 @@ def test_a_jpeg_keeps_its_last_record(tmp_path):
     with create_images(tmp_path / "a.jpg", [header], False) as [put]:
         record["spike_pixels"] = 7
         put(np.s_[0:8, 0:8], np.zeros((8, 8), "u1"))
-    with open_images(tmp_path / "a.jpg") as [(_, header)]:
-        assert header.provenance == record
+    [(_, header)] = open_images(tmp_path / "a.jpg")
+    assert header.provenance == record
 
 
 @pytest.mark.parametrize("name", ["a.ome.tif", "a.ome.zarr"])
@@ -65,9 +63,9 @@ def test_a_jpeg_keeps_its_last_record(tmp_path):
 def test_unknown_axes_are_still_unknown_when_read_back(tmp_path, name, axes):
     image = noisy_blobs((3, 2, 8, 9))
     write(tmp_path / name, image, axes)
-    with open_images(tmp_path / name) as [(data, header)]:
-        assert header.axes == axes
-        np.testing.assert_array_equal(data, image)
+    [(data, header)] = open_images(tmp_path / name)
+    assert header.axes == axes
+    np.testing.assert_array_equal(data, image)
 
 
 @pytest.mark.parametrize(("shape", "axes"), [((2, 1301, 603), "CYX"), ((1301, 603, 3), "YXS")])
@@ -78,8 +76,8 @@ def test_a_pyramid_stays_a_tiled_pyramid(tmp_path, monkeypatch, shape, axes):
     with tifffile.TiffWriter(tmp_path / "a.ome.tif") as tiff:
         tiff.write(image, subifds=1, tile=(128, 128), metadata={"axes": axes})
         tiff.write(levels[1], subfiletype=1, tile=(128, 128), metadata=None)
-    with open_images(tmp_path / "a.ome.tif") as [(data, header)]:
-        write(tmp_path / "b.tif", np.asarray(data), axes, is_pyramid=header.is_pyramid)
+    [(data, header)] = open_images(tmp_path / "a.ome.tif")
+    write(tmp_path / "b.tif", np.asarray(data), axes, is_pyramid=header.is_pyramid)
     ome_types.from_tiff(tmp_path / "b.tif", validate=True)
     with tifffile.TiffFile(tmp_path / "b.tif") as tiff:
         for level, expected in zip(tiff.series[0].levels, levels, strict=True):

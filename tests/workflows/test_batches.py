@@ -169,11 +169,11 @@ def test_positions_in_files_of_their_own_keep_their_own_pixels_and_metadata(tmp_
             f"{images}</OME>"
         )
         tifffile.imwrite(tmp_path / f"p{i}.ome.tif", STACK[i], description=xml, metadata=None)
-    with open_images(tmp_path / "p0.ome.tif") as positions:
-        np.testing.assert_array_equal([np.asarray(data) for data, _ in positions], STACK[:2])
+    positions = open_images(tmp_path / "p0.ome.tif")
+    np.testing.assert_array_equal([np.asarray(data) for data, _ in positions], STACK[:2])
     (tmp_path / "p0.ome.tif").unlink()
-    with open_images(tmp_path / "p1.ome.tif") as [(_, header)]:
-        assert header.name == "p1"
+    [(_, header)] = open_images(tmp_path / "p1.ome.tif")
+    assert header.name == "p1"
 
 
 def test_nothing_is_overwritten_unasked(run, folder):

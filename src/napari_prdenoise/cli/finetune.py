@@ -45,11 +45,11 @@ def finetune(
 
     inputs = [*tuning_files(noisy, clean, blank), *model_files(model)]
     check_destination(output, inputs, overwrite)
-    with open_data(noisy, clean, blank, axes) as data:
-        from napari_prdenoise.training.finetune.finetuning import tune
+    data = open_data(noisy, clean, blank, axes)
+    from napari_prdenoise.training.finetune.finetuning import tune
 
-        settings = Settings(model, axes, device=device, context=context)
-        result = with_bar(tune(data, settings, seconds))
+    settings = Settings(model, axes, device=device, context=context)
+    result = with_bar(tune(data, settings, seconds))
     print(result.model.report)
     result = keep(result, name or (output or noisy.resolve()).stem)
     if result.save_error:

@@ -88,7 +88,7 @@ class PlaneGraph(nn.Module):
 def to_onnx(graph: PlaneGraph, record: dict[str, Any]) -> bytes:
     """A whole ONNX file, with the record as JSON in its metadata.
 
-    torch's newer exporter takes ten times as long, and writes no opset below 18.
+    torch's newer exporter takes several times as long, and writes no opset below 18.
     """
     file, free = io.BytesIO(), {2: "y", 3: "x"}
     with TURN, warnings.catch_warnings(action="ignore"):

@@ -53,6 +53,15 @@ def check_destination(path: Path, inputs: Iterable[Path], overwrite: bool) -> No
     refuse_unwritable(path)
 
 
+def limits(sample: ImageArray) -> str:
+    """What to tell the user of a model that was exported with this sample."""
+    lengths = dict(zip(sample.axes, sample.shape, strict=True))
+    count = lengths.get("C", 1) * (3 if sample.is_rgb else 1)
+    return (
+        f"It denoises one plane at a time, with {count} channel{'s' * (count > 1)}. {FIXED_NOISE}"
+    )
+
+
 def _middle(image: ImageArray, side: int) -> Region:
     """The middle of the middle plane, with all its channels."""
     sizes = [
@@ -86,7 +95,7 @@ def _test_image(image: ImageArray, smallest: int, grid: int) -> np.ndarray:
 def export_model(
     path: Path, sample: ImageArray, settings: Settings, overwrite: bool = False
 ) -> Job[str]:
-    """Write `settings.model` with the noise model of a sample. Gives any warning."""
+    """Write `settings.model` with the noise model of a sample. Gives the plan's warning."""
     from napari_prdenoise.export import graph, package
     from napari_prdenoise.inference.planning import make_plan
 

@@ -140,9 +140,8 @@ def format_of(path: Path) -> Format:
     return ZARR if is_store(path) else BY_SUFFIX[path.suffix.lower()]
 
 
-@contextmanager
-def open_images(path: Path) -> Iterator[list[FileImage]]:
-    """Every image in a file."""
+def open_images(path: Path) -> list[FileImage]:
+    """Every image in a file. Its pixels are read when they are sliced, and nothing stays open."""
     if path.is_symlink() and (not path.exists() or (path.is_dir() and not is_image(path))):
         raise ValueError(f"{path} is a link that leads nowhere, or in a circle. Mend or remove it.")
     if not path.exists():
@@ -158,13 +157,13 @@ def open_images(path: Path) -> Iterator[list[FileImage]]:
         raise ValueError(f"{path.name} cannot be read: {error}.") from error
     if not images:
         raise ValueError(f"{path.name} holds no image.")
-    yield images
+    return images
 
 
 def read_headers(path: Path) -> list[Header]:
     """The header of every image in a file."""
-    with open_images(path) as images:
-        return [header for _, header in images]
+    images = open_images(path)
+    return [header for _, header in images]
 
 
 def header_as_stored(path: Path) -> Header | None:

@@ -32,11 +32,11 @@ class _Movie(LazyArray):
             low, high = max(starts[i], wanted.start), min(starts[i + 1], wanted.stop)
             own = regions.along(region, axis, slice(low - starts[i], high - starts[i]))
             target = result[regions.within(regions.along(region, axis, slice(low, high)), region)]
-            with open_images(self._paths[i]) as images:
-                data = images[self._series].data
-                if len(data.shape) < self.ndim:  # The file has one frame, and no such axis.
-                    own = own[:axis] + own[axis + 1 :]
-                target[...] = np.reshape(data[own], target.shape)
+            images = open_images(self._paths[i])
+            data = images[self._series].data
+            if len(data.shape) < self.ndim:  # The file has one frame, and no such axis.
+                own = own[:axis] + own[axis + 1 :]
+            target[...] = np.reshape(data[own], target.shape)
         return result
 
 

@@ -90,8 +90,8 @@ def _is_result_of(path: Path, task: Task, settings: Settings) -> bool:
         found = [header.provenance for header in read_headers(path)]
     except ValueError:
         return False
-    with task.open() as images:
-        wanted = [output.header.provenance for output in drain(_outputs(images, task, settings))]
+    images = task.open()
+    wanted = [output.header.provenance for output in drain(_outputs(images, task, settings))]
     ignored = dict.fromkeys(["device", SPIKE_COUNT, FLAGS])
     if settings.noise is None:  # As measured, it can differ in its last digit between processors.
         ignored["noise"] = None
@@ -120,9 +120,9 @@ class _Planned(NamedTuple):
 
 
 def _plan_file(task: Task, settings: Settings) -> Job[_Planned]:
-    with task.open() as images:
-        check = watch(task.source, _companions(task))
-        outputs = yield from _outputs(images, task, settings)
+    images = task.open()
+    check = watch(task.source, _companions(task))
+    outputs = yield from _outputs(images, task, settings)
     notes = [task.movie.note if task.movie else "", *(header.note for _, header in images)]
     return _Planned(outputs, check, " ".join(dict.fromkeys(filter(None, notes))))
 

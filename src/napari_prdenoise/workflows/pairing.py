@@ -1,7 +1,6 @@
 """What to tune on, from files: pairs by name, or noisy images with or without a blank."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from itertools import chain, count
 from pathlib import Path
 
@@ -57,10 +56,10 @@ def _names(path: Path, noisy: Path) -> Iterator[str]:
     return (f"{name} [{i}]" if i else name for i in count())
 
 
-def _pairs(stack: ExitStack, noisy: Path, clean: Path, axes: str | None) -> dict[str, ImagePair]:
+def _pairs(noisy: Path, clean: Path, axes: str | None) -> dict[str, ImagePair]:
     pairs = {}
     for paths in paired_paths(noisy, clean):
-        firsts, seconds = (stack.enter_context(open_images(path)) for path in paths)
+        firsts, seconds = (open_images(path) for path in paths)
         if len(firsts) != len(seconds):
             name = next(_names(paths[0], noisy))
             raise ValueError(f"{name} and its reference hold different numbers of series.")
@@ -73,23 +72,18 @@ def _pairs(stack: ExitStack, noisy: Path, clean: Path, axes: str | None) -> dict
     return pairs
 
 
-def _series(stack: ExitStack, path: Path, axes: str | None) -> list[ImageArray]:
-    return [with_axes(image, axes).wrapped() for image in stack.enter_context(open_images(path))]
+def _series(path: Path, axes: str | None) -> list[ImageArray]:
+    return [with_axes(image, axes).wrapped() for image in open_images(path)]
 
 
-@contextmanager
-def open_data(
-    noisy: Path, clean: Path | None, blank: Path | None, axes: str | None
-) -> Iterator[TuningData]:
-    """Every series in the files, which stay open within the block. A blank keeps its own axes."""
+def open_data(noisy: Path, clean: Path | None, blank: Path | None, axes: str | None) -> TuningData:
+    """Every series in the files. A blank keeps its own axes."""
     files = tuple(tuning_files(noisy, clean, blank))
-    with ExitStack() as stack:
-        dark = _series(stack, blank, None)[0] if blank else None
-        if clean:
-            yield TuningData(_pairs(stack, noisy, clean, axes), blank=dark, files=files)
-            return
-        images: dict[str, ImageArray] = {}
-        paths = evenly_spaced(_noisy_paths(noisy), MOST_IMAGES)
-        for path in paths:
-            images |= zip(_names(path, noisy), _series(stack, path, axes), strict=False)
-        yield TuningData(noisy=images, blank=dark, files=(*paths, *filter(None, [blank])))
+    dark = _series(blank, None)[0] if blank else None
+    if clean:
+        return TuningData(_pairs(noisy, clean, axes), blank=dark, files=files)
+    images: dict[str, ImageArray] = {}
+    paths = evenly_spaced(_noisy_paths(noisy), MOST_IMAGES)
+    for path in paths:
+        images |= zip(_names(path, noisy), _series(path, axes), strict=False)
+    return TuningData(noisy=images, blank=dark, files=(*paths, *filter(None, [blank])))

@@ -46,9 +46,9 @@ def read_file(path: Path) -> tuple[list[Image], list[str]]:
     """The images of a file, and any notes on how they were read."""
     if is_folder(path):
         raise ValueError(f"{path} is a folder. If its files are frames, pass movie=True.")
-    with open_images(path) as images:
-        notes = dict.fromkeys(header.note for _, header in images if header.note)
-        return list(map(lazily, images)), list(notes)
+    images = open_images(path)
+    notes = dict.fromkeys(header.note for _, header in images if header.note)
+    return list(map(lazily, images)), list(notes)
 
 
 def read_movies(folder: Path) -> tuple[list[Image], list[str]]:

@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -34,14 +33,11 @@ class Task:
         """The source, or all the files of the movie."""
         return self.movie.frames if self.movie else (self.source,)
 
-    @contextmanager
-    def open(self) -> Iterator[list[FileImage]]:
+    def open(self) -> list[FileImage]:
         """Every image that is to be denoised."""
         if self.movie:
-            yield read_movie(self.movie.frames, self.movie.letter)
-        else:
-            with formats.open_images(self.source) as images:
-                yield images
+            return read_movie(self.movie.frames, self.movie.letter)
+        return formats.open_images(self.source)
 
 
 def is_folder(path: Path) -> bool:

@@ -83,7 +83,7 @@ def test_a_files_record_counts_them(run, tmp_path, monkeypatch, suffix, spikes):
     arguments = "denoise", tmp_path / "in.tif", "-o", tmp_path / f"a.{suffix}", "--spikes", spikes
     status, text = run(*arguments)
     assert status == 0 and "hot or dead pixels: 3" in text
-    with open_images(tmp_path / f"a.{suffix}") as [(pixels, header)]:
-        assert (header.provenance["spikes"], header.provenance["spike_pixels"]) == (spikes, 3)
-        assert (np.asarray(pixels).max() == 4000) == (spikes == "keep")
+    [(pixels, header)] = open_images(tmp_path / f"a.{suffix}")
+    assert (header.provenance["spikes"], header.provenance["spike_pixels"]) == (spikes, 3)
+    assert (np.asarray(pixels).max() == 4000) == (spikes == "keep")
     assert "1 already done" in run(*arguments)[1]

@@ -1,14 +1,11 @@
-from importlib.resources import files
 
 import mrc
-import npe2
 import numpy as np
 import pytest
 import tifffile
 from scenery import noisy_blobs
 
 import napari_prdenoise as prd
-from napari_prdenoise.io.formats import BY_SUFFIX
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.widgets.common import controls
 from napari_prdenoise.widgets.common.sources import reader, viewable
@@ -49,19 +46,12 @@ def denoise_and_save(widget, finish, answer):
     return denoise_and_save
 
 
-def test_we_read_just_the_formats_that_napari_does_not():
-    ours = npe2.PluginManifest.from_file(files("napari_prdenoise") / "napari.yaml")
-    readers = npe2.PluginManifest.from_distribution("napari").contributions.readers
-    built_in = {pattern for x in readers for pattern in x.filename_patterns}
-    [own] = ours.contributions.readers
-    assert set(own.filename_patterns) == {f"*{suffix}" for suffix in BY_SUFFIX} - built_in
-
-
-def test_a_dropped_stack_is_denoised_and_saved_with_all_its_channels(
-    viewer, plugin, widget, denoise_and_save, tmp_path
+def test_an_opened_stack_is_denoised_and_saved_with_all_its_channels(
+    viewer, open_file, widget, denoise_and_save, tmp_path
 ):
     mrc.save(STACK, str(tmp_path / "cells.dv"), zAxisOrder="zw")
-    layers = viewer.open(tmp_path / "cells.dv", plugin=None)
+    open_file(tmp_path / "cells.dv")
+    layers = list(viewer.layers)
     np.testing.assert_array_equal(np.stack([x.data for x in layers], 1), STACK)
     assert [x.colormap.name for x in layers] == ["green", "magenta"]
     assert layers[0].axis_labels == ("Z", "Y", "X") and widget.layer.value == CHANNELS
@@ -116,9 +106,10 @@ def test_a_damaged_file_is_refused(viewer, widget, open_file, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["LLS7_small.czi", "example-cerevisiae.nd2", "toxo.dv"])
-def test_an_instruments_file_has_its_channels_and_calibration(viewer, plugin, data_folder, name):
+def test_an_instruments_file_has_its_channels_and_calibration(viewer, open_file, data_folder, name):
     [image] = prd.read_images(path := data_folder / "instruments" / name)
-    layers = viewer.open(path, plugin=None)
+    open_file(path)
+    layers = list(viewer.layers)
     assert [x.name for x in layers] == [f"{path.stem} {x}" for x in image.channel_names]
     np.testing.assert_array_equal(
         np.stack([x.data for x in layers], image.axes.index("C")), image.data

@@ -38,8 +38,8 @@ def test_selected_channels_are_saved_as_one_hyperstack(viewer, denoise_and_save,
         tmp_path / "a.tif", channel_axis=1, name=["DNA", "Actin"], colormap=["blue", "yellow"]
     )
     results = denoise_and_save(tmp_path / name)
-    with open_images(tmp_path / name) as [(data, header)]:
-        np.testing.assert_array_equal(data, np.stack([layer.data for layer in results], 1))
+    [(data, header)] = open_images(tmp_path / name)
+    np.testing.assert_array_equal(data, np.stack([layer.data for layer in results], 1))
     assert (header.axes, header.channel_names) == ("ZCYX", ("DNA", "Actin"))
     assert header.colours == ("0000FF", "FFFF00")
     assert (header.steps["Z"], header.steps["X"]) == ((0.4, "µm"), (0.25, "µm"))
@@ -50,9 +50,9 @@ def test_selected_results_of_different_shapes_are_a_series_each(viewer, denoise_
     viewer.add_image(STACK[0, 0])
     viewer.add_image(STACK[0, 1, :30])
     results = denoise_and_save(tmp_path / "b.tif")
-    with open_images(tmp_path / "b.tif") as images:
-        assert len(images) == len(results) == 2
-        assert {np.asarray(x).tobytes() for x, _ in images} == {x.data.tobytes() for x in results}
+    images = open_images(tmp_path / "b.tif")
+    assert len(images) == len(results) == 2
+    assert {np.asarray(x).tobytes() for x, _ in images} == {x.data.tobytes() for x in results}
 
 
 def test_a_result_never_replaces_its_source(viewer, widget, denoise_and_save, tmp_path):
@@ -93,8 +93,8 @@ def test_split_channels_are_saved_together_after_their_file_has_gone(
     answer(tmp_path / "b.tif")
     widget.save_button.native.click()
     finish(widget)
-    with open_images(tmp_path / "b.tif") as [(data, header)]:
-        np.testing.assert_array_equal(data, STACK.swapaxes(0, 1))
+    [(data, header)] = open_images(tmp_path / "b.tif")
+    np.testing.assert_array_equal(data, STACK.swapaxes(0, 1))
     assert (header.axes, header.channel_names) == ("ZCYX", ("DAPI", "Actin", "RFP"))
     assert header.steps["Z"] == (0.4, "µm")
 

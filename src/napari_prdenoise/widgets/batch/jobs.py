@@ -97,8 +97,8 @@ def _outcome(task: Task, summary: "BatchSummary") -> tuple[State, str]:
     if task in summary.findings:
         state, details = State.DONE, f"{summary.findings[task]}\n{summary.notes.get(task, '')}"
     elif task in summary.finished_before[-1:]:
-        with open_images(task.output) as images:
-            state, details = State.DONE_BEFORE, describe(images[0].header.provenance)
+        images = open_images(task.output)
+        state, details = State.DONE_BEFORE, describe(images[0].header.provenance)
     else:
         return State.SKIPPED, "Its planes are in another file's result."
     flag = summary.flags.get(task, "")

@@ -31,11 +31,11 @@ class Pair(NamedTuple):
 def read_pair(task: Task, axes: str | None) -> Job[Pair]:
     """`axes` are those that the batch was given in place of the file's."""
     yield Progress(0, 1, f"Opening {task.source.name}…")
-    with task.open() as sources, open_images(task.output) as results:
-        source, result = with_axes(sources[0], axes), results[0]
-        header = shown_header(source.header)
-        denoised = shown_pixels(result, header.axes, task.output)
-        noisy = shown_pixels(source, header.axes, task.source)
+    sources, results = task.open(), open_images(task.output)
+    source, result = with_axes(sources[0], axes), results[0]
+    header = shown_header(source.header)
+    denoised = shown_pixels(result, header.axes, task.output)
+    noisy = shown_pixels(source, header.axes, task.source)
     if noisy.shape != denoised.shape:
         raise ValueError(f"{task.source.name} has changed since it was denoised. Run it again.")
     record = result.header.provenance | {"axes": header.axes}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from napari_prdenoise.arrays import ImageArray
 from napari_prdenoise.arrays.views import Stacked
-from napari_prdenoise.export.job import FIXED_NOISE, check_destination, export_model
+from napari_prdenoise.export.job import check_destination, export_model, limits
 from napari_prdenoise.io.inputs import Inputs
 from napari_prdenoise.io.metadata import FileImage, Header
 from napari_prdenoise.jobs import Job, part_of
@@ -86,5 +86,4 @@ def export_for_layer(source: Source, settings: Settings, path: Path) -> Job[str]
     check_destination(path, filter(None, [source.path]), overwrite=True)
     sample = ImageArray.of(source.data, source.header(settings.axes).axes)
     warning = yield from export_model(path, sample, settings, overwrite=True)
-    saved = f"Saved the model as {path}. It denoises one plane at a time."
-    return f"{saved} {FIXED_NOISE} {warning}".strip()
+    return f"Saved the model as {path}. {limits(sample)} {warning}".strip()

@@ -116,12 +116,12 @@ def find_header(pixels: Sliceable, path: Path, *, certain: bool) -> Header | Non
     with suppress(*DAMAGE):  # The file has gone or changed, but the layer still has its pixels.
         if format_of(path).is_picture:
             return None
-        with open_images(path) as images:
-            layouts = _layouts(path, images)
-            cuts = [cut for layout in layouts for cut in _cuts(*layout, shape)]
-            if certain and len(cuts) == 1 and not cuts[0].lost:
-                return cuts[0].header
-            found = next(filter(None, (cut.part_holding(pixels) for cut in cuts)), None)
+        images = open_images(path)
+        layouts = _layouts(path, images)
+        cuts = [cut for layout in layouts for cut in _cuts(*layout, shape)]
+        if certain and len(cuts) == 1 and not cuts[0].lost:
+            return cuts[0].header
+        found = next(filter(None, (cut.part_holding(pixels) for cut in cuts)), None)
         if found or not certain:
             return found
         by_channel = (cut for cut in cuts if all(cut.header.axes[i] == "C" for i in cut.lost))

@@ -1,17 +1,16 @@
-"""Opens a file as layers: one for each channel of each series."""
+"""Opens a file as layers: one for each channel of each series.
+
+This is not offered to napari as a reader. With two readers for one suffix, `viewer.open` raises.
+"""
 
 import uuid
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from napari.utils.notifications import show_info
-
 from napari_prdenoise.io.formats import open_images
 from napari_prdenoise.io.metadata import FileImage
-from napari_prdenoise.jobs import Job, Progress, drain
-from napari_prdenoise.widgets.common.controls import without_markup
+from napari_prdenoise.jobs import Job, Progress
 from napari_prdenoise.widgets.common.layers import CHANNELS_KEY
 from napari_prdenoise.widgets.common.sources.in_files import Cut
 from napari_prdenoise.widgets.common.sources.viewable import (
@@ -64,30 +63,18 @@ def _layers(image: FileImage, path: Path, name: str, visible: bool) -> list[Laye
 def read_layers(path: Path) -> Job[tuple[list[LayerData], str]]:
     """A file's layers, and what to tell the user. The first series is on top, and alone visible."""
     layers: list[LayerData] = []
-    with open_images(path) as images:
-        count, opened = len(images), images[:MOST_SERIES]
-        for i, (data, header) in enumerate(opened):
-            yield Progress(i, len(opened), f"Opening {path.name}…")
-            name = Path(path.stem).stem if ".ome." in path.name.lower() else path.stem
-            if count > 1:
-                header = replace(header, name=header.name or f"series {i + 1}")
-                name += f" {header.name}"
-            layers[:0] = _layers(FileImage(data, header), path, name, visible=not i)
+    images = open_images(path)
+    count, opened = len(images), images[:MOST_SERIES]
+    for i, (data, header) in enumerate(opened):
+        yield Progress(i, len(opened), f"Opening {path.name}…")
+        name = Path(path.stem).stem if ".ome." in path.name.lower() else path.stem
+        if count > 1:
+            header = replace(header, name=header.name or f"series {i + 1}")
+            name += f" {header.name}"
+        layers[:0] = _layers(FileImage(data, header), path, name, visible=not i)
     notes = list(dict.fromkeys(header.note for _, header in opened if header.note))
     if count > 1:
         notes.append(f"{path.name} has {count} series. The first is shown.")
     if count > MOST_SERIES:
         notes.append(f"Only {MOST_SERIES} were opened. Use Batch to denoise them all.")
     return layers, " ".join(notes)
-
-
-def _read(path: str) -> list[LayerData]:
-    layers, note = drain(read_layers(Path(path).absolute()))
-    if note:
-        show_info(without_markup(note))
-    return layers
-
-
-def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
-    """napari's hook, for the formats that it cannot open itself. It stacks no files."""
-    return _read if isinstance(path, str) else None
