@@ -1,3 +1,4 @@
+import gc
 import threading
 
 import pytest
@@ -6,6 +7,13 @@ from qtpy.QtCore import QThreadPool
 from napari_prdenoise.inference import treatment
 from napari_prdenoise.widgets.common import Dock, controls
 from napari_prdenoise.widgets.denoise.widget import DenoiseWidget
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_heap():
+    """napari collects garbage several times a test, and need not search the libraries for it."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from napari_prdenoise.inference.noise.plane_noise import PlaneNoise
 from napari_prdenoise.inference.noise.survey import ImageNoise, survey
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.inference.series.choice import choose_series
-from napari_prdenoise.inference.treatment import nearest_variant
+from napari_prdenoise.inference.treatment import variant_for_noise
 from napari_prdenoise.inference.tuned.fixed_pattern import without_pattern
 from napari_prdenoise.inference.tuned.recognition import recognise, unfamiliar
 from napari_prdenoise.jobs import Job, part_of
@@ -77,7 +77,7 @@ def _assign(variants: list[Variant], noise: ImageNoise, axis: int | None) -> np.
     for numbers in noise.by_channel(axis):
         for group in range(chosen.shape[1]):
             planes = noise.planes[numbers].grouped(channels)[group :: chosen.shape[1]]
-            chosen[numbers, group] = nearest_variant(variants, planes)
+            chosen[numbers, group] = variant_for_noise(variants, planes)
     return chosen
 
 

@@ -28,13 +28,16 @@ def footprint(variant: Variant, neighbours: bool) -> Footprint:
     return Footprint(own.grid, own.halo + anscombe.REACH * stabilised)
 
 
-def nearest_variant(variants: Sequence[Variant], noise: PlaneNoise) -> int:
-    """Which of the variants has the range of noise that is nearest to most of these planes'."""
+def variant_for_noise(variants: Sequence[Variant], noise: PlaneNoise) -> int:
+    """Which variant is for the heaviest noise that most of these planes reach, or else the least.
+
+    A network copes better with a scene that has too little contrast than with too much.
+    """
     if len(variants) == 1:
         return 0
     sigma = np.median(natural_sigma(noise.line))
-    lows, highs = np.array([variant.sigmas for variant in variants]).T
-    return int(np.maximum(lows / sigma, sigma / highs).argmin())
+    lows = LEEWAY * np.array([variant.sigmas for variant in variants])[:, 0]
+    return int(np.where(lows <= sigma, lows, -lows).argmax())
 
 
 def stabiliser_for(variant: Variant, noise: PlaneNoise) -> Stabiliser:

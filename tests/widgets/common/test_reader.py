@@ -1,4 +1,3 @@
-
 import mrc
 import numpy as np
 import pytest

@@ -10,7 +10,7 @@ from napari_prdenoise.inference.noise.metering import measure_planes, meter_for
 from napari_prdenoise.inference.noise.plane_noise import PlaneNoise
 from napari_prdenoise.inference.planning import choose_variants, make_plan
 from napari_prdenoise.inference.series.neighbours import Series
-from napari_prdenoise.inference.treatment import nearest_variant
+from napari_prdenoise.inference.treatment import variant_for_noise
 from napari_prdenoise.jobs import Job, part_of
 from napari_prdenoise.models.model import Model, Variant
 from napari_prdenoise.settings import Settings
@@ -35,7 +35,7 @@ def for_noise(variants: list[Variant], noisy: list[np.ndarray]) -> Variant:
     if len(variants) == 1:
         return variants[0]
     parts = [measure_planes(x[None], meter_for(variants[0])) for x in evenly_spaced(noisy, 8)]
-    return variants[nearest_variant(variants, PlaneNoise.joined(parts))]
+    return variants[variant_for_noise(variants, PlaneNoise.joined(parts))]
 
 
 def _series(pair: ImagePair, variant: Variant, context: str | int | None) -> Job[Series | None]:
