@@ -53,6 +53,8 @@ def rates(frames, repeats, context):
         mock.patch.object(engine, "denoise_tile", no_work),
         mock.patch.object(held, "upload", upload),
     ):
+        # A virtual machine takes far longer over memory that it has never touched.
+        drain(engine.denoise_region(plan, image))
         steps = []
         start = time.perf_counter()
         drain(engine.denoise_region(plan, image), steps.append)

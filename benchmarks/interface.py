@@ -79,7 +79,12 @@ def preview(name, image, **options):
 
 
 wait(lambda: "looking" not in widget.device_label.value)
-prd.denoise(PLANE)
+first = viewer.add_image(PLANE)
+pause(0.5)
+QTimer.singleShot(0, widget.button.native.click)
+seconds, stall = wait(lambda: viewer.layers[-1] is not first)
+print(f"The first press: {seconds:.2f} s, stall {max(stall, pause(0.5)[1]):.2f} s")
+viewer.layers.clear()
 run("512 x 512", PLANE)
 run("100 x 512 x 512", np.tile(PLANE, (100, 1, 1)))
 run("2048 x 2048", np.tile(PLANE, (4, 4)))

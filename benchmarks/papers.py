@@ -1,9 +1,9 @@
 """PSNR, SSIM and FSIM (FSIMc in colour) of each model, beside the papers' figures.
 
-python benchmarks/papers.py DATA [MODEL...]
+python benchmarks/papers.py DATA [MODEL ...] [--sets set12 fmd ...] [--sigmas 25 ...]
 """
 
-import sys
+import argparse
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +12,14 @@ from datasets import clean_images, real_pairs
 import napari_prdenoise as prd
 from napari_prdenoise.models.catalogue import BUNDLED
 
-DATA, MODELS = Path(sys.argv[1]), sys.argv[2:] or list(BUNDLED)
-SIGMAS = (15, 25, 50)
+CLEAN, REAL = ["set12", "bsd68", "cbsd68", "kodak24"], ["fmd", "w2s", "cc15", "polyu"]
+parser = argparse.ArgumentParser(usage=__doc__)
+parser.add_argument("data", type=Path)
+parser.add_argument("models", nargs="*", default=list(BUNDLED))
+parser.add_argument("--sets", nargs="+", choices=CLEAN + REAL, default=CLEAN + REAL)
+parser.add_argument("--sigmas", nargs="+", type=int)
+ARGS = parser.parse_args()
+DATA, MODELS, SIGMAS = ARGS.data, ARGS.models, (15, 25, 50)
 # PSNR. The fusion paper gives its figures for these sets only as charts.
 FEATURE_SPACE_PAPER = {
     "set12": {25: 30.33, 50: 27.23},
@@ -38,10 +44,10 @@ def report(model, name, pairs, published=""):
 
 
 def gaussian_sets(model):
-    for name in ("set12", "bsd68", "cbsd68", "kodak24"):
+    for name in filter(ARGS.sets.__contains__, CLEAN):
         images = clean_images(DATA, f"test/{name}")
         paper = FEATURE_SPACE_PAPER.get(name, {}) if model == "feature-space" else {}
-        for sigma in sorted({*SIGMAS, *paper}):
+        for sigma in ARGS.sigmas or sorted({*SIGMAS, *paper}):
             rng = np.random.default_rng(0)
             others = {"paper": paper.get(sigma), "DnCNN": DNCNN.get(name, {}).get(sigma)}
             published = ", ".join(f"{key} {value:.2f}" for key, value in others.items() if value)
@@ -50,7 +56,7 @@ def gaussian_sets(model):
 
 
 def real_sets(model):
-    for name in ("fmd", "w2s", "cc15", "polyu"):
+    for name in filter(ARGS.sets.__contains__, REAL):
         report(model, name, real_pairs(DATA, name).values())
 
 

@@ -54,8 +54,19 @@ def _square(radius: int) -> np.ndarray:
     return np.mgrid[-radius : radius + 1, -radius : radius + 1]
 
 
-def _suspects(padded: Tensor, least: Tensor) -> Tensor:
-    """Peaks and pits with a cliff of over `least` on two sides: (plane, row, column, sign)."""
+def _least_sigmas(model: NoiseModel, level: Tensor) -> Tensor:
+    """A bound under the noise at each `level` (n, Y, X), which is quicker than the curve itself.
+
+    Its variance is the steepest line that starts from zero at the first knot and passes under all.
+    """
+    knots, variances = model.knots[:, 0], model.variances[:, 0]
+    slope = (variances / (knots - knots[:, :1] + 1e-6)).amin(1)
+    slope, start, least = (x[:, None, None] for x in (slope, knots[:, 0], variances.amin(1)))
+    return ((level.minimum(knots[:, -1:, None]) - start) * slope).maximum(least).sqrt_()
+
+
+def _suspects(padded: Tensor, model: NoiseModel, limits: Tensor) -> Tensor:
+    """Peaks and pits that have a cliff on two sides: (plane, row, column, sign)."""
     inner, before, after = (np.s_[RADIUS + i : -RADIUS + i] for i in (0, -1, 1))
     x, pairs = padded[:, inner, inner], []
     for missing, pick in ((torch.inf, torch.minimum), (-torch.inf, torch.maximum)):
@@ -68,7 +79,10 @@ def _suspects(padded: Tensor, least: Tensor) -> Tensor:
         )
     lows, highs = pairs
     a, b = torch.maximum(*lows), torch.minimum(*highs)
-    peaks = x >= torch.maximum(*highs).maximum(a.minimum(b).add_(least))
+    lower = a.minimum(b)
+    # Steps that are lost in float32's rounding are no cliffs.
+    least = _least_sigmas(model, lower).mul_(0.7 * limits[:, None, None]).clamp_min_(1e-4)
+    peaks = x >= torch.maximum(*highs).maximum(lower.add_(least))
     pits = x <= torch.minimum(*lows).minimum(a.maximum(b).sub_(least))
     places = (peaks | pits).nonzero().T
     return torch.cat([places, 2 * peaks[tuple(places)][None] - 1])
@@ -81,8 +95,9 @@ def _second_lowest(sides: Tensor) -> Tensor:
 
 def _sigmas(model: NoiseModel, places: Tensor, level: Tensor) -> Tensor:
     """The noise at each place's `level`, which for a pit was negated."""
-    each = NoiseModel(*(field[places[0]] for field in model))
-    return each.variance_at((level * places[3])[:, None, None, None]).sqrt().flatten()
+    if len(model.knots) > 1:
+        model = NoiseModel(*(field[places[0]] for field in model))
+    return model.variance_at((level * places[3])[:, None, None, None]).sqrt().flatten()
 
 
 def _steep(padded: Tensor, suspects: Tensor, model: NoiseModel, limits: Tensor) -> Tensor:
@@ -139,10 +154,8 @@ def find_spikes(planes: Tensor, model: NoiseModel, sparse: Tensor) -> tuple[Tens
     limits = (HEIGHT + 4 * (model.kurtosis[:, 0] - 3.15).relu().sqrt()) * torch.where(sparse, 4, 1)
     # A tiny image holds too little of the noise to show its tails.
     limits *= 4 if planes[0].numel() < FEWEST_PIXELS else 1
-    # Steps that are lost in float32's rounding are no cliffs.
-    least = (0.7 * limits * model.variances[:, 0].amin(1).sqrt()).clamp_min(1e-4)
     padded = F.pad(planes, (RADIUS,) * 4, value=torch.nan)
-    suspects = _steep(padded, _suspects(padded, least[:, None, None]), model, limits)
+    suspects = _steep(padded, _suspects(padded, model, limits), model, limits)
 
     ground = row_quantile(_around(padded, suspects, _square(3)[:, np.abs(_square(3)).max(0) > 1]))
     near = _around(padded, suspects, _square(3)) - ground[:, None, None]
