@@ -18,6 +18,8 @@ from napari_prdenoise.export.operators import OnnxOperators
 from napari_prdenoise.inference import invalid, tiles
 from napari_prdenoise.inference.backends.base import CPU, TURN
 from napari_prdenoise.inference.backends.runner import prepared
+from napari_prdenoise.inference.noise.plane_noise import LARGEST
+from napari_prdenoise.inference.noise.spikes import RADIUS
 from napari_prdenoise.inference.noise.survey import read_floats
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.inference.tuned.structure import Prefiltered
@@ -29,6 +31,7 @@ OPSET = 17
 INPUT, OUTPUT = "noisy", "denoised"
 # Off every network's grid, so that the padding to it is traced.
 TRACED_SIZE = 61, 67
+DECOY = 4 * RADIUS
 UNFUSED = replace(CPU, fused=False)
 
 
@@ -45,6 +48,18 @@ class _FixedWaves(Prefiltered):
         present = each.isfinite().float()
         mean = (found * present).sum((1, 2), True) / present.sum((1, 2), True).clamp_min(1)
         return [((found - mean) * present).view_as(planes), torch.zeros_like(mean)]
+
+
+def _below_a_spike(x: Tensor) -> Tensor:
+    """Planes with DECOY rows above them, which are missing but for a patch with two hot pixels.
+
+    So no list of suspects is ever empty. Empty tensors crash onnxruntime 1.20, and a trace would
+    take a list of one for a number.
+    """
+    patch = np.pad(np.float32([[LARGEST, LARGEST]]), RADIUS)
+    rows = torch.from_numpy(patch).expand(*x.shape[:2], *patch.shape)
+    padding = 0, x.shape[3] - patch.shape[1], 0, DECOY - patch.shape[0]
+    return torch.cat([F.pad(rows, padding, value=torch.nan), x], 2)
 
 
 class PlaneGraph(nn.Module):
@@ -69,8 +84,9 @@ class PlaneGraph(nn.Module):
                 (invalid.REACH - torch.as_tensor(n)).clamp_min(0) for n in (width, height)
             )
             roomy = F.pad(planes, (0, right, 0, below), value=torch.nan)  # type: ignore[arg-type]
-            x = tiles.hide_invalid(roomy, self.noise)[..., :height, :width].contiguous()
+            x = _below_a_spike(tiles.hide_invalid(roomy, self.noise))
             spikes = tiles.replace_spikes(x, self.noise, None)
+            x, spikes = (each[..., DECOY : DECOY + height, :width] for each in (x, spikes))
             estimate = tiles.find_in_planes(self.plan, UNFUSED, self.numbers, x, spikes, None)[0]
             centre, unit = self.noise.units_like(planes)
             scene = (x - estimate) * unit + centre
