@@ -18,24 +18,24 @@ import torch
 from skimage import data
 
 from napari_prdenoise.arrays import ImageArray, regions
-from napari_prdenoise.inference import engine, held
+from napari_prdenoise.inference import buffer, engine
 from napari_prdenoise.inference.backends.base import CPU
 from napari_prdenoise.inference.planning import DEFAULT_TILE, make_plan
 from napari_prdenoise.jobs import drain
 from napari_prdenoise.settings import Settings
 
 RNG, SCENE = np.random.default_rng(0), data.camera() / 8
-buffer = cache(lambda shape, dtype: torch.zeros(shape, dtype=dtype))
+reused = cache(lambda shape, dtype: torch.zeros(shape, dtype=dtype))
 
 
 def upload(pixels, _):
     x = torch.from_numpy(pixels)
-    return buffer(x.shape, x.dtype).copy_(x)
+    return reused(x.shape, x.dtype).copy_(x)
 
 
 def no_work(plan, device, planes, tile):
     *leading, height, width = regions.shape_of(tile)
-    return [buffer((math.prod(leading), 1, height, width), torch.float32), torch.zeros(4)]
+    return [reused((math.prod(leading), 1, height, width), torch.float32), torch.zeros(4)]
 
 
 def timed(job):
@@ -51,7 +51,7 @@ def rates(frames, repeats, context):
     plan = replace(plan, device=CPU)
     with (
         mock.patch.object(engine, "denoise_tile", no_work),
-        mock.patch.object(held, "upload", upload),
+        mock.patch.object(buffer, "upload", upload),
     ):
         # A virtual machine takes far longer over memory that it has never touched.
         drain(engine.denoise_region(plan, image))

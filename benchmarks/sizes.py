@@ -31,7 +31,7 @@ import zarr
 
 import napari_prdenoise as prd
 from napari_prdenoise.arrays import ImageArray, regions
-from napari_prdenoise.inference import treatment
+from napari_prdenoise.inference import adapters
 from napari_prdenoise.jobs import Progress, drain
 from napari_prdenoise.settings import Settings
 from napari_prdenoise.workflows import batch
@@ -145,7 +145,7 @@ def through_dask(folder, _):
 
 def out_of_memory(_, n):
     """Emulated on the CPU: the network raises CUDA's error for over 256 x 256 pixels at once."""
-    predict, refused = treatment.predict_noise, []
+    predict, refused = adapters.predict_noise, []
 
     def limited(variant, device, grid, tiles, *rest, **options):
         if math.prod(tiles.shape) > 256**2:
@@ -154,7 +154,7 @@ def out_of_memory(_, n):
         return predict(variant, device, grid, tiles, *rest, **options)
 
     image = da.broadcast_to(pixels(1024, 1024), (n, 1024, 1024))
-    with mock.patch.object(treatment, "predict_noise", limited):
+    with mock.patch.object(adapters, "predict_noise", limited):
         for block in prd.denoise(image, MODEL, context=None).blocks:
             result = block.compute()
     expected = prd.denoise(pixels(1024, 1024), MODEL)

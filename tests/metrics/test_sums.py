@@ -67,7 +67,7 @@ def test_lost_intensity_is_within_the_error_and_is_reported():
     report = drain(report_sums(images, "YX", regions.whole(noisy.shape), areas))
     for number, row in enumerate(report.rows, 1):
         assert abs(row.values[1] - 8 * spots[labels == number].sum()) < 2 * row.errors[1]
-    assert "changed 16 of 16 sums" in report.readings[0]
+    assert "changed 16 of 16 sums" in report.notes[0]
 
 
 def test_labels_through_z_are_volumes_and_missing_pixels_do_not_count():
@@ -109,7 +109,7 @@ def test_each_result_that_changed_the_sums_is_named():
     images = [NamedImage(*x) for x in (("raw", noisy), ("good", blobs()), ("dim", blobs() / 2))]
     areas = LabelImage.on(noisy.shape, "YX", SQUARES[:96, :96])
     report = drain(report_sums(images, "YX", regions.whole(noisy.shape), areas))
-    assert [x[:4] for x in report.readings if "changed" in x] == ["dim:"]
+    assert [x[:4] for x in report.notes if "changed" in x] == ["dim:"]
 
 
 def test_spots_are_not_tried_with_other_weights_than_made_the_result():

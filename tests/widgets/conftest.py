@@ -4,7 +4,7 @@ import threading
 import pytest
 from qtpy.QtCore import QThreadPool
 
-from napari_prdenoise.inference import treatment
+from napari_prdenoise.inference import adapters
 from napari_prdenoise.widgets.common import Dock, controls
 from napari_prdenoise.widgets.denoise.widget import DenoiseWidget
 
@@ -58,14 +58,14 @@ def gate(monkeypatch):
     class Gate:
         open, calls = threading.Event(), 0
 
-    predict = treatment.predict_noise
+    predict = adapters.predict_noise
 
     def held(*arguments, **options):
         Gate.calls += 1
         assert Gate.open.wait(30)
         return predict(*arguments, **options)
 
-    monkeypatch.setattr(treatment, "predict_noise", held)
+    monkeypatch.setattr(adapters, "predict_noise", held)
     yield Gate
     Gate.open.set()
 

@@ -52,7 +52,7 @@ def touched_blocks(region: Region, steps: Sequence[int]) -> Iterator[tuple[tuple
         yield number, in_block, in_region
 
 
-class _Shelf:
+class _Cache:
     """Decoded blocks, in the slots of a file that has no name and so cannot be left behind.
 
     A block keeps its slot until as many values have been taken from it as it holds. In whatever
@@ -95,20 +95,20 @@ class _Shelf:
             return np.array(np.memmap(self._file, dtype, "r", offset, shape)[part])
 
 
-# The shelves of the arrays that were read last, by array and process: a fork must not share a file.
-_shelves: dict[tuple[uuid.UUID, int], _Shelf] = {}
+# The caches of the arrays that were read last, by array and process: a fork must not share a file.
+_caches: dict[tuple[uuid.UUID, int], _Cache] = {}
 
 
-def _shelf(array: uuid.UUID, slot_bytes: int) -> _Shelf:
+def _cache_of(array: uuid.UUID, slot_bytes: int) -> _Cache:
     key = array, os.getpid()
-    if (shelf := _shelves.get(key)) is None:
-        shelf = _shelves.setdefault(key, _Shelf(slot_bytes))
-        for old in list(_shelves)[:-ARRAYS_AT_ONCE]:
-            _shelves.pop(old, None)
-    return shelf
+    if (cache := _caches.get(key)) is None:
+        cache = _caches.setdefault(key, _Cache(slot_bytes))
+        for old in list(_caches)[:-ARRAYS_AT_ONCE]:
+            _caches.pop(old, None)
+    return cache
 
 
-class Shelved(LazyArray):
+class BlockCached(LazyArray):
     """An array, `stored`, whose blocks of size `steps` are kept once they are decoded."""
 
     def __init__(self, stored: Sliceable, steps: Sequence[int]) -> None:
@@ -119,7 +119,7 @@ class Shelved(LazyArray):
             self._steps[axis] = min(self._steps[axis] * more, self.shape[axis])
         # A task that waited for other tasks could block every thread of a later cluster.
         self._scheduler = None if on_cluster() else "synchronous"
-        weakref.finalize(self, _shelves.pop, (self._name, os.getpid()), None)
+        weakref.finalize(self, _caches.pop, (self._name, os.getpid()), None)
 
     def _decode(self, number: tuple) -> np.ndarray:
         block = self.stored[block_region(number, self._steps, self.shape)]
@@ -129,10 +129,10 @@ class Shelved(LazyArray):
 
     def read(self, region: Region) -> np.ndarray:
         """A region's pixels, from the blocks that it touches."""
-        shelf = _shelf(self._name, math.prod(self._steps) * self.dtype.itemsize)
+        cache = _cache_of(self._name, math.prod(self._steps) * self.dtype.itemsize)
         result = np.empty(regions.shape_of(region), self.dtype)
         for number, in_block, in_region in touched_blocks(region, self._steps):
-            result[in_region] = shelf.take(number, in_block, self._decode)
+            result[in_region] = cache.take(number, in_block, self._decode)
         return result
 
 
@@ -161,4 +161,4 @@ def decoded_once(data: Sliceable, axes: str) -> Sliceable:
     steps = [min(n, size) for n, size in zip(chunks, data.shape, strict=True)]
     read = regions.chunk_steps(tuple(data.shape), axes)
     fits = (n <= (r if a in "YXS" else 1) for n, r, a in zip(steps, read, axes, strict=True))
-    return data if all(fits) else Shelved(data, steps)
+    return data if all(fits) else BlockCached(data, steps)

@@ -16,8 +16,8 @@ from napari_prdenoise.inference.backends.base import Device
 from napari_prdenoise.inference.backends.devices import is_out_of_memory
 from napari_prdenoise.inference.backends.proof import distrust, proven
 from napari_prdenoise.inference.backends.transfers import start
+from napari_prdenoise.inference.buffer import PlaneBuffer
 from napari_prdenoise.inference.casting import check_rounding, warn_of_loss
-from napari_prdenoise.inference.held import Held
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.inference.tiles import denoise_tile
 from napari_prdenoise.jobs import Job, Progress
@@ -71,16 +71,16 @@ class _Run:
             regions.shape_of(region), plan.axes, self.side, plan.footprint.grid
         )
 
-    def _begun(self, held: Held, region: Region) -> Iterator[Tiles]:
+    def _begun(self, buffer: PlaneBuffer, region: Region) -> Iterator[Tiles]:
         """Begins each tile of a region, and gives what will wait for it."""
         for tile in regions.split(region, self.steps(region)):
             work = partial(
-                denoise_tile, self.plan, self.device, replace(held, where=self.device.home), tile
+                denoise_tile, self.plan, self.device, replace(buffer, where=self.device.home), tile
             )
-            yield self._finished(held, tile, replace(self), start(self.device.home, work))
+            yield self._finished(buffer, tile, replace(self), start(self.device.home, work))
 
     def _finished(
-        self, held: Held, tile: Region, then: "_Run", wait: Callable[[], list[np.ndarray]]
+        self, buffer: PlaneBuffer, tile: Region, then: "_Run", wait: Callable[[], list[np.ndarray]]
     ) -> Tiles:
         try:
             *parts, (spikes, found, change, total) = wait()
@@ -96,18 +96,18 @@ class _Run:
                 yield tile, parts
                 return
             self.device = distrust(then.device, "gave values that are not finite")
-        for again in self._begun(held, tile):
+        for again in self._begun(buffer, tile):
             yield from again
 
     def tiles(self, image: ImageArray, chunks: Iterable[Region]) -> Tiles:
         """In order. Chunks that follow each other along a series keep their shared neighbours."""
         plan, waiting = self.plan, deque[Tiles]()
-        held = Held.empty(image, self.device.home, plan.pattern)
+        buffer = PlaneBuffer.empty(image, self.device.home, plan.pattern)
         for chunk in chunks:
             # In two steps, so that the old planes are freed before the new ones are read.
-            held = held.kept_for(plan.needed(chunk, image.shape), self.axis)
-            held = held.filled(image, self.axis)
-            for begun in self._begun(held, chunk):
+            buffer = buffer.kept_for(plan.needed(chunk, image.shape), self.axis)
+            buffer = buffer.filled(image, self.axis)
+            for begun in self._begun(buffer, chunk):
                 waiting.append(begun)
                 if len(waiting) > TILES_AHEAD[self.device.where.type]:
                     yield from waiting.popleft()

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 
 from napari_prdenoise.arrays import ImageArray, Region
+from napari_prdenoise.inference.adapters import stabiliser_for
 from napari_prdenoise.inference.backends.runner import prepared
 from napari_prdenoise.inference.backends.transfers import start
-from napari_prdenoise.inference.held import Held
+from napari_prdenoise.inference.buffer import PlaneBuffer
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.inference.tiles import hide_invalid
-from napari_prdenoise.inference.treatment import stabiliser_for
 from napari_prdenoise.models.networks.cells import padded
 from napari_prdenoise.models.networks.feature_space import FeatureSpaceNetwork
 
@@ -36,7 +36,7 @@ def feature_maps(
         raise ValueError(f"The feature maps are numbered from 1 to {count}.")
     if not noise.unit.any():
         raise ValueError("No noise was found in this image, so nothing is denoised.")
-    x = hide_invalid(Held.read(image, region).floats(region), noise)
+    x = hide_invalid(PlaneBuffer.read(image, region).floats(region), noise)
     x = x[:, group * channels :][:, :channels]
     height, width = (-(-size // 2) for size in x.shape[2:])
     batch = stabiliser_for(variant, noise.grouped(channels)[[group]]).apply(x)

@@ -10,7 +10,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
 from napari_prdenoise.arrays import ImageArray, Region, Sliceable, regions
-from napari_prdenoise.arrays.blocks import Shelved, block_region, on_cluster
+from napari_prdenoise.arrays.blocks import BlockCached, block_region, on_cluster
 from napari_prdenoise.arrays.pieces import Pieces
 from napari_prdenoise.inference.engine import denoise_region
 from napari_prdenoise.inference.plan import Plan
@@ -37,8 +37,8 @@ def _numbers(region: Region, steps: list[int]) -> list[tuple[int, ...]]:
 
 
 def _in_blocks(data: Sliceable, steps: list[int]) -> da.Array:
-    """A cluster cuts up deep chunks itself, since its workers share no shelf and spill to disk."""
-    if isinstance(data, Shelved) and isinstance(data.stored, da.Array) and on_cluster():
+    """A cluster cuts up deep chunks itself, since its workers share no cache and spill to disk."""
+    if isinstance(data, BlockCached) and isinstance(data.stored, da.Array) and on_cluster():
         data = data.stored
     if isinstance(data, da.Array):
         return data.rechunk(steps)

@@ -12,7 +12,7 @@ import numpy as np
 from napari_prdenoise.arrays import Region, regions
 from napari_prdenoise.arrays.axes import channel_axis
 from napari_prdenoise.arrays.dtypes import error_dtype
-from napari_prdenoise.inference import invalid, treatment
+from napari_prdenoise.inference import adapters, invalid
 from napari_prdenoise.inference.backends.base import Device
 from napari_prdenoise.inference.noise.estimate import faint_channels, summarise
 from napari_prdenoise.inference.noise.survey import ImageNoise
@@ -73,7 +73,7 @@ class Plan:
     @cached_property
     def footprint(self) -> Footprint:
         """The grid and the halo that suit all of the networks."""
-        each = [treatment.footprint(variant, self.series is not None) for variant in self.variants]
+        each = [adapters.footprint(variant, self.series is not None) for variant in self.variants]
         return Footprint(math.lcm(*(f.grid for f in each)), max(f.halo for f in each))
 
     def needed(self, region: Region, shape: Sequence[int]) -> Region:

@@ -5,6 +5,7 @@ import numpy as np
 from napari_prdenoise.arrays import ImageArray, Region
 from napari_prdenoise.arrays.axes import channel_axis, context_axis
 from napari_prdenoise.arrays.dtypes import result_dtype
+from napari_prdenoise.inference.adapters import variant_for_noise
 from napari_prdenoise.inference.backends.devices import choose_device
 from napari_prdenoise.inference.colour import is_true_colour
 from napari_prdenoise.inference.noise.metering import measure_planes, meter_for
@@ -12,7 +13,6 @@ from napari_prdenoise.inference.noise.plane_noise import PlaneNoise
 from napari_prdenoise.inference.noise.survey import ImageNoise, survey
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.inference.series.choice import choose_series
-from napari_prdenoise.inference.treatment import variant_for_noise
 from napari_prdenoise.inference.tuned.fixed_pattern import without_pattern
 from napari_prdenoise.inference.tuned.recognition import recognise, unfamiliar
 from napari_prdenoise.jobs import Job, part_of

@@ -8,15 +8,15 @@ from torch import Tensor
 
 from napari_prdenoise.arrays import Region, regions
 from napari_prdenoise.inference import invalid
+from napari_prdenoise.inference.adapters import find_noise
 from napari_prdenoise.inference.backends.base import Device
+from napari_prdenoise.inference.buffer import PlaneBuffer
 from napari_prdenoise.inference.casting import cast
-from napari_prdenoise.inference.held import Held
 from napari_prdenoise.inference.noise.plane_noise import PlaneNoise
 from napari_prdenoise.inference.noise.spikes import find_spikes
 from napari_prdenoise.inference.plan import Plan
 from napari_prdenoise.inference.series.neighbours import BlockMeans, block_means, comb_rows
 from napari_prdenoise.inference.series.warm_pixels import replace_warm_pixels
-from napari_prdenoise.inference.treatment import find_noise
 
 
 def _window(inner: Region, outer: Region, axes: str) -> tuple[Any, ...]:
@@ -77,25 +77,25 @@ def blend(plan: Plan, planes: Tensor, removed: Tensor, scene: Tensor, spikes: Te
     return torch.where(spikes, (1 - share) * planes + share * scene, result)
 
 
-def denoise_tile(plan: Plan, device: Device, held: Held, tile: Region) -> list[Tensor]:
+def denoise_tile(plan: Plan, device: Device, buffer: PlaneBuffer, tile: Region) -> list[Tensor]:
     """Planes (n, sample, Y, X) for each of the plan's `dtypes`, and last four sums.
 
-    Those are of the spikes, of what the network gave, and the two of `cast`. `held` covers what
+    Those are of the spikes, of what the network gave, and the two of `cast`. `buffer` covers what
     `plan.needed` names.
     """
     axes, (grid, halo) = plan.axes, (plan.footprint.grid, plan.footprint.halo)
-    seen = regions.grow(tile, axes, held.shape, halo, grid)
-    read = regions.grow(seen, axes, held.shape, invalid.REACH, 1)
+    seen = regions.grow(tile, axes, buffer.shape, halo, grid)
+    read = regions.grow(seen, axes, buffer.shape, invalid.REACH, 1)
     numbers, series = plan.noise.numbers_in(tile, axes), plan.series
     noise, planes, comb = (
         plan.noise.planes[numbers],
-        held.floats(read),
+        buffer.floats(read),
         series.comb if series else 0,
     )
 
-    x = hide_invalid(planes, noise, held.pattern_in(read))
+    x = hide_invalid(planes, noise, buffer.pattern_in(read))
     x = comb_rows(x, read[axes.index("Y")].start, -comb)[_window(seen, read, axes)].contiguous()
-    around = block_means(held, seen, series, noise) if series else None
+    around = block_means(buffer, seen, series, noise) if series else None
     spikes = replace_spikes(x, noise, around)
     found = find_in_planes(plan, device, numbers, x, spikes, around)
 
@@ -106,7 +106,7 @@ def denoise_tile(plan: Plan, device: Device, held: Held, tile: Region) -> list[T
     centre, unit = noise.units_like(planes)
     estimate = own(found[0])
     removed = estimate * unit
-    if (pattern := held.pattern_in(tile)) is not None:
+    if (pattern := buffer.pattern_in(tile)) is not None:
         removed += pattern * ~(x.isnan() | spikes)
     scene = (x - estimate) * unit + centre
     result = blend(plan, planes, removed, scene, spikes)
@@ -117,8 +117,8 @@ def denoise_tile(plan: Plan, device: Device, held: Held, tile: Region) -> list[T
         error = torch.hypot(own(found[1]) * unit, result - scene).masked_fill_(x.isnan(), 0)
         parts.append(error.masked_fill_(invalid.find_missing(planes), torch.nan))
     parts, losses = map(list, zip(*map(cast, parts, plan.dtypes), strict=True))
-    if held.has_alpha:
-        alpha = held.floats(tile, alpha=True)
+    if buffer.has_alpha:
+        alpha = buffer.floats(tile, alpha=True)
         extras = map(cast, (alpha, torch.zeros_like(alpha))[: len(parts)], plan.dtypes)
         parts = [torch.cat([a, b], 1) for a, (b, _) in zip(parts, extras, strict=True)]
     return [*parts, torch.stack([x.double() for x in (spikes.sum(), found.sum(), *losses[0])])]

@@ -28,7 +28,7 @@ def _add_scores(report: Report, scores: list[Scores], colour: bool) -> None:
             ("Matched SSIM", "matched_ssim", ".4f"),
             (f"Matched {fsim}", "matched_fsim", ".4f"),
         ]
-        report.readings.append(
+        report.notes.append(
             "The reference has another exposure or offset. Go by the scale-invariant (SI) PSNR "
             "and the matched scores, which allow for that."
         )
@@ -83,7 +83,7 @@ def _add_checks(report: Report, pairs: list[ImagePair], maps: list[Sliceable | N
     ]
     if gains:
         report.rows.append(Row("Est. gain, dB", [*map(gains.get, range(len(pairs) + 1))], "z.1f"))
-        report.readings.append(GAIN)
+        report.notes.append(GAIN)
     if not report.curves:
         report.curves, report.curve_labels = removed, ("Plane", "Removed, RMS")
 

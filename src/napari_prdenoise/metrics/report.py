@@ -65,7 +65,7 @@ class Report:
 
     names: list[str]
     rows: list[Row] = field(default_factory=list)
-    readings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     curves: dict[int, Sequence[float]] = field(default_factory=dict)
     bands: dict[int, Sequence[float]] = field(default_factory=dict)
     curve_labels: tuple[str, str] = ("", "")
@@ -97,7 +97,7 @@ class Report:
             "  ".join([label.ljust(first), *map(str.rjust, cells, widths)])
             for label, *cells in table
         ]
-        return "\n".join([*lines, "", *self.findings(self.names), *self.readings])
+        return "\n".join([*lines, "", *self.findings(self.names), *self.notes])
 
     def as_rows(self) -> list[Sequence[object]]:
         """For a CSV file: the table at full precision, the texts, and then the curves' points."""

@@ -99,7 +99,7 @@ def report_spots(
     for height, (share, error) in zip(HEIGHTS, shares.tolist(), strict=True):
         report.rows.append(Row(f"{height:g} x noise, %", [100, share], ".0f", [0, error]))
     lossy = [h for h, share in zip(HEIGHTS, shares[:, 0], strict=True) if share < ENOUGH_KEPT]
-    report.readings += [
+    report.notes += [
         f"Spots that peak at {max(lossy):g} times the noise or less lose over "
         f"{100 - ENOUGH_KEPT} % of their intensity. Measure such spots on the raw data."
         if lossy

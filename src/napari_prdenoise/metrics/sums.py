@@ -135,14 +135,14 @@ def _add_trace(report: Report, frames: list[Sums], number: int) -> None:
             found = (getattr(x, field)[column, x.numbers == number] for x in frames)
             curves[column] = [float(x[0]) if len(x) else np.nan for x in found]
     report.curve_labels = "Frame", f"Sum in region {number}"
-    report.readings.append("Each band is twice the standard error.")
+    report.notes.append("Each band is twice the standard error.")
 
 
 def _add_table(report: Report, first: Sums) -> None:
     for i, number in enumerate(first.numbers[:MOST_ROWS]):
         sums, errors = first.sums[:, i].tolist(), first.errors[:, i].tolist()
         report.rows.append(Row(f"Region {number}", sums, ".6g", errors))
-    report.readings.append("± is one standard error.")
+    report.notes.append("± is one standard error.")
 
 
 def _changes(names: Sequence[str], frames: list[Sums]) -> Iterator[str]:
@@ -183,10 +183,10 @@ def report_sums(
     else:
         _add_trace(report, frames, traced if traced in numbers else numbers[0])
 
-    report.readings[:0] = _changes(report.names, frames)
+    report.notes[:0] = _changes(report.names, frames)
     if "Z" in summed:
-        report.readings.append("The labels are summed through Z.")
+        report.notes.append("The labels are summed through Z.")
     if len(numbers) > max(len(report.rows), 1) or (len(frames) > 1 and traced is None):
-        report.readings.append("The CSV file has every region and frame.")
-    report.readings.append(ADVICE)
+        report.notes.append("The CSV file has every region and frame.")
+    report.notes.append(ADVICE)
     return report

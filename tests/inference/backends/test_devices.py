@@ -7,7 +7,7 @@ import torch
 from scenery import agreement, noisy_blobs, noisy_photo
 
 import napari_prdenoise as prd
-from napari_prdenoise.inference import engine, treatment
+from napari_prdenoise.inference import adapters, engine
 from napari_prdenoise.inference.backends import devices, onednn, runner
 from napari_prdenoise.models.catalogue import BUNDLED
 
@@ -117,7 +117,7 @@ def test_private_kernels_that_are_missing_or_wrong_are_not_used(monkeypatch, ker
 
 
 def limit_memory(monkeypatch, pixels, error):
-    predict, refused = treatment.predict_noise, []
+    predict, refused = adapters.predict_noise, []
 
     def limited(variant, device, grid, batch, *told, **options):
         if math.prod(batch.shape) > pixels:
@@ -125,7 +125,7 @@ def limit_memory(monkeypatch, pixels, error):
             raise error
         return predict(variant, device, grid, batch, *told, **options)
 
-    monkeypatch.setattr(treatment, "predict_noise", limited)
+    monkeypatch.setattr(adapters, "predict_noise", limited)
     return refused
 
 

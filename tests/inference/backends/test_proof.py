@@ -9,7 +9,7 @@ import torch
 from scenery import noisy_blobs
 
 import napari_prdenoise as prd
-from napari_prdenoise.inference import treatment
+from napari_prdenoise.inference import adapters
 from napari_prdenoise.inference.backends import devices, proof, runner
 from napari_prdenoise.inference.backends.base import CPU, Device
 
@@ -71,7 +71,7 @@ def test_a_tile_that_overflows_is_done_again_in_float32(monkeypatch):
         return found if device == CPU else found * torch.inf
 
     monkeypatch.setattr(devices, "fastest_on", lambda _: replace(CPU, precision=torch.float16))
-    monkeypatch.setattr(treatment, "predict_noise", overflowing)
+    monkeypatch.setattr(adapters, "predict_noise", overflowing)
     with pytest.warns(UserWarning, match="float16 gave values that are not finite"):
         np.testing.assert_array_equal(prd.denoise(image, tile=40, context=None), expected)
     assert used == [torch.float16, torch.float32, torch.float32]
@@ -79,7 +79,7 @@ def test_a_tile_that_overflows_is_done_again_in_float32(monkeypatch):
 
 def test_a_result_that_is_not_finite_anywhere_is_an_error(monkeypatch):
     monkeypatch.setattr(devices, "fastest_on", lambda _: CPU)
-    monkeypatch.setattr(treatment, "predict_noise", lambda *inputs, **_: inputs[3] * torch.nan)
+    monkeypatch.setattr(adapters, "predict_noise", lambda *inputs, **_: inputs[3] * torch.nan)
     with pytest.raises(RuntimeError, match="not finite"):
         prd.denoise(noisy_blobs())
 

@@ -195,7 +195,7 @@ def test_a_reference_at_another_exposure_leads_with_matched_scores(viewer, dock,
     widget = dock(CompareWidget)
     figures = settle(widget, reference=bright, view="Side by side")
     assert list(figures)[:3] == ["SI-PSNR, dB", "Matched SSIM", "Matched FSIM"]
-    assert "another exposure" in widget.metrics.view.readings.value
+    assert "another exposure" in widget.metrics.view.notes.value
     limits = [pane.contrast_limits for pane in widget.active_view.panes]
     assert limits == [source.contrast_limits] * 2 + [bright.contrast_limits]
 
@@ -251,7 +251,7 @@ def test_a_very_large_plane_is_measured_in_its_middle(viewer, dock, denoised, se
     widget, window = dock(CompareWidget), np.s_[0, 28:68, 40:80]
     expected = prd.measure(STACK[window], CLEAN[window]).psnr
     assert settle(widget, reference=clean)["PSNR, dB"][0] == expected
-    assert "its middle" in widget.metrics.view.readings.value
+    assert "its middle" in widget.metrics.view.notes.value
 
 
 def test_layers_that_cannot_be_compared_say_why(viewer, dock, settle):

@@ -108,7 +108,7 @@ def test_spots_are_tried_on_the_plane_and_long_names_get_a_key(viewer, dock, den
     assert settle(widget, scope=Scope.SPOTS)["5 x noise, %"][1] > 70
     view = widget.metrics.view
     assert view.table.horizontalHeaderItem(1).text() == "result"
-    assert "result = an entirely" in view.readings.value and "of run 12" in view.readings.value
+    assert "result = an entirely" in view.notes.value and "of run 12" in view.notes.value
 
 
 def test_traces_neither_interrupt_work_on_a_still_nor_hide_its_checks(

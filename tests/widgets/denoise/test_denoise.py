@@ -13,7 +13,7 @@ from scenery import agreement, counted, noisy_blobs, noisy_photo
 
 import napari_prdenoise as prd
 from napari_prdenoise.arrays import regions
-from napari_prdenoise.inference import treatment
+from napari_prdenoise.inference import adapters
 from napari_prdenoise.widgets.denoise import widget as denoise
 from napari_prdenoise.widgets.denoise.layer_picker import SELECTED
 
@@ -210,7 +210,7 @@ def test_a_torch_error_is_notified_and_the_button_works_again(viewer, widget, pr
 
     viewer.add_image(noisy_blobs())
     with monkeypatch.context() as patch:
-        patch.setattr(treatment, "predict_noise", fail)
+        patch.setattr(adapters, "predict_noise", fail)
         press()
     assert "kernel" in notification_manager.records[-1].message
     assert widget.progress.status.value == "RuntimeError: <b>kernel</b> failed"

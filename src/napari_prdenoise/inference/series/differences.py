@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from napari_prdenoise.arrays import ImageArray, Region, regions
-from napari_prdenoise.inference.held import Held
+from napari_prdenoise.inference.buffer import PlaneBuffer
 from napari_prdenoise.inference.noise.metering import on_grid
 from napari_prdenoise.inference.noise.plane_noise import SHARES, PlaneNoise
 from napari_prdenoise.inference.noise.survey import ImageNoise
@@ -40,9 +40,9 @@ def _from_differences(
     offsets = tuple(range(side * n, side * n + 1) for n in (1, 2, 3))
     near = replace(series, neighbourhood=replace(series.neighbourhood, blocks=offsets))
     wide = regions.grow(place, image.axes, image.shape, series.margin, 1)
-    held = Held.read(image, regions.along(wide, axis, near.needed(place[axis], length)))
-    own = comb_rows(hide_invalid(held.floats(place), noise), 0, -series.comb)
-    others = block_means(held, place, near, noise).grouped(channels).means
+    buffer = PlaneBuffer.read(image, regions.along(wide, axis, near.needed(place[axis], length)))
+    own = comb_rows(hide_invalid(buffer.floats(place), noise), 0, -series.comb)
+    others = block_means(buffer, place, near, noise).grouped(channels).means
     x, (first, second, third) = (
         on_grid(own.reshape(-1, channels, *own.shape[2:])),
         on_grid(others).unbind(1),

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from napari_prdenoise.arrays import Region, regions
-from napari_prdenoise.inference.held import Held, indices_of
+from napari_prdenoise.inference.buffer import PlaneBuffer, indices_of
 from napari_prdenoise.inference.noise.plane_noise import PlaneNoise
 from napari_prdenoise.models.spec import Neighbourhood
 
@@ -112,22 +112,24 @@ def _mean(planes: list[Tensor], corners: np.ndarray, mean: Tensor) -> None:
     mean /= counts.masked_fill_(2 * counts < len(planes), torch.nan)
 
 
-def block_means(held: Held, region: Region, series: Series, noise: PlaneNoise) -> BlockMeans:
+def block_means(
+    buffer: PlaneBuffer, region: Region, series: Series, noise: PlaneNoise
+) -> BlockMeans:
     """The neighbours of each plane of a region, shifted onto it and in the units of its `noise`."""
-    axes, axis = held.axes, series.axis
-    wide, yx = regions.grow(region, axes, held.shape, series.margin, 1), [*map(axes.index, "YX")]
+    axes, axis = buffer.axes, series.axis
+    wide, yx = regions.grow(region, axes, buffer.shape, series.margin, 1), [*map(axes.index, "YX")]
     corner, top = np.array([region[i].start - wide[i].start for i in yx]), wide[yx[0]].start
-    place, length = sum(letter not in "YXS" for letter in axes[:axis]), held.shape[axis]
-    grid = [n for n, letter in zip(held.shape, axes, strict=True) if letter not in "YXS"]
+    place, length = sum(letter not in "YXS" for letter in axes[:axis]), buffer.shape[axis]
+    grid = [n for n, letter in zip(buffer.shape, axes, strict=True) if letter not in "YXS"]
 
     @cache
     def plane(index: tuple[int, ...]) -> Tensor:
-        stored = held.plane(index, wide)
-        return comb_rows(stored.to(held.dtype), top, -series.comb) if series.comb else stored
+        stored = buffer.plane(index, wide)
+        return comb_rows(stored.to(buffer.dtype), top, -series.comb) if series.comb else stored
 
     counts = np.zeros((len(noise.unit), len(series.neighbourhood.blocks)), np.float32)
     shape = *counts.shape, noise.unit.shape[1], *(regions.shape_of(region)[i] for i in yx)
-    means = torch.empty(shape, dtype=held.dtype, device=held.where)
+    means = torch.empty(shape, dtype=buffer.dtype, device=buffer.where)
     for n, index in enumerate(indices_of(region, axes)):
         before, own, after = index[:place], index[place], index[place + 1 :]
         line: Any = *before, slice(None), *after
@@ -141,4 +143,4 @@ def block_means(held: Held, region: Region, series: Series, noise: PlaneNoise) -
                 means[n, b] = torch.nan
             counts[n, b] = len(used)
     means = noise.to_units(means.transpose(0, 1)).transpose(0, 1)
-    return BlockMeans(means, torch.from_numpy(counts).to(held.where))
+    return BlockMeans(means, torch.from_numpy(counts).to(buffer.where))

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from napari_prdenoise.inference.adapters import stabiliser_for
 from napari_prdenoise.inference.noise.metering import measure_planes, meter_for, on_grid
-from napari_prdenoise.inference.treatment import stabiliser_for
 from napari_prdenoise.models.model import Variant
 from napari_prdenoise.models.networks.non_blind.noise_model import NoiseModel
 from napari_prdenoise.models.spec import Needs
@@ -64,7 +64,7 @@ def _true_noise(noisy: Tensor, clean: Tensor) -> NoiseModel:
     return NoiseModel.fit(noisy, clean, own_noise(noisy, clean))
 
 
-def _told(patches: list[Patch], sources: list[Tensor], pixels: int) -> Iterator[Batch]:
+def _non_blind(patches: list[Patch], sources: list[Tensor], pixels: int) -> Iterator[Batch]:
     """The denoiser is told each pair's true noise, and the meter learns to read that."""
     device, rng = sources[0].device, np.random.default_rng(0)
     pairs = ((on_grid(patch.noisy[None]), on_grid(patch.clean[None])) for patch in patches)
@@ -85,7 +85,7 @@ def _told(patches: list[Patch], sources: list[Tensor], pixels: int) -> Iterator[
         yield crops[:, 0], crops[:, 1], *noise, *around, noisy, *truth
 
 
-def _untold(sources: list[Tensor], pixels: int) -> Iterator[Batch]:
+def _blind(sources: list[Tensor], pixels: int) -> Iterator[Batch]:
     rng = np.random.default_rng(0)
     for crops, _ in _crops(sources, CROP, pixels, rng):
         crops[torch.from_numpy(rng.random(len(crops)) < ALONE), 2:] = torch.nan
@@ -113,5 +113,5 @@ def examples(
             layers *= NOISE / np.sqrt(np.nanmean(np.square(patch.noisy - patch.clean)))
         sources.append(torch.from_numpy(layers).to(device))
     if needs is Needs.NOISE_MODEL:
-        return losses.adapting, _told(patches, sources, pixels)
-    return losses.log_mse, _untold(sources, pixels)
+        return losses.adapting, _non_blind(patches, sources, pixels)
+    return losses.log_mse, _blind(sources, pixels)

@@ -18,8 +18,8 @@ from napari_prdenoise.jobs import Job, holding, part_of
 from napari_prdenoise.models.model import TUNING, Model, Variant, load_model
 from napari_prdenoise.models.networks.base import Network
 from napari_prdenoise.settings import Settings
-from napari_prdenoise.training.finetune.course import Course, prepare
 from napari_prdenoise.training.finetune.data import TuningData
+from napari_prdenoise.training.finetune.dataset import Dataset, prepare
 from napari_prdenoise.training.finetune.evidence.gathering import gather
 from napari_prdenoise.training.finetune.examples import examples
 from napari_prdenoise.training.finetune.judging.floors import Floors
@@ -60,20 +60,20 @@ def _in_turn(
 
 
 def _optimiser(
-    base: Variant, course: Course, real_batches: int, device: Device
+    base: Variant, dataset: Dataset, real_batches: int, device: Device
 ) -> tuple[Optimiser, Iterator[Batch]]:
     network, pixels = copy.deepcopy(base.network).to(device.where), BATCH_PIXELS[device.where.type]
-    objective, made_up = examples(base, course.made_up, pixels, device.where)
-    real = [examples(base, course.real, pixels, device.where)[1]] if course.real else []
+    objective, made_up = examples(base, dataset.made_up, pixels, device.where)
+    real = [examples(base, dataset.real, pixels, device.where)[1]] if dataset.real else []
     batches = _in_turn(network, made_up, real * real_batches)
     return Optimiser(network, device.precision, objective), batches
 
 
 @torch.no_grad()
-def _base_loss(base: Variant, course: Course) -> float:
+def _base_loss(base: Variant, dataset: Dataset) -> float:
     """Where the plot of the loss starts: before any filter, as that of the held-out score does."""
     cpu = torch.device("cpu")
-    objective, batches = examples(base, course.unfiltered, BATCH_PIXELS[cpu.type], cpu)
+    objective, batches = examples(base, dataset.unfiltered, BATCH_PIXELS[cpu.type], cpu)
     return float(objective(base.network, *next(batches)))
 
 
@@ -104,15 +104,15 @@ def _tune(
     count = int(np.clip(PATCHES_PER_SECOND * seconds, FEWEST_PATCHES, MOST_PATCHES))
     evidence = yield from gather(data, model, settings.context, count)
     preparing = prepare(evidence, count * (1 if data.pairs else 3), MARGIN, target)
-    base, course = evidence.variant, (yield from part_of(preparing, 0, 0, 1, "Making examples…"))
+    base, dataset = evidence.variant, (yield from part_of(preparing, 0, 0, 1, "Making examples…"))
 
     real_batches = PAIR_BATCHES if data.pairs else FRAME_BATCHES
-    optimiser, batches = _optimiser(base, course, real_batches, target)
+    optimiser, batches = _optimiser(base, dataset, real_batches, target)
     begun = perf_counter()
     clock = Clock(max((1 - SPARE) * seconds - (begun - started), seconds / 2), WARM_UP_STEPS)
-    yield TuningProgress(0, 1, loss=_base_loss(base, course), psnr=course.scores.base)
+    yield TuningProgress(0, 1, loss=_base_loss(base, dataset), psnr=dataset.scores.base)
     checkpoints, validated, seen = [], 0, 0
-    cost = PIXELS_BETWEEN * sum(strip.noisy[0].size for strip in course.strips)
+    cost = PIXELS_BETWEEN * sum(strip.noisy[0].size for strip in dataset.strips)
     for loss in fit(optimiser, batches.__next__, clock):
         clock.seconds = perf_counter() - begun  # Validation comes out of the user's time too.
         stopping, score = stop is not None and stop.is_set(), None
@@ -120,18 +120,18 @@ def _tune(
         if stopping or clock.fraction == 1 or (stage > validated and clock.pixels >= seen + cost):
             validated, seen = stage, clock.pixels
             weights = Variant(_as_saved(optimiser.network), {"recipe": TUNING}, base.sigmas)
-            score = psnr(course.strips, weights, target)
+            score = psnr(dataset.strips, weights, target)
             checkpoints.append(Checkpoint(weights, score))
         yield TuningProgress(clock.fraction, 1, "Fine-tuning…", clock.seconds, loss, score)
         if stopping:
             break
 
-    floors = None if data.pairs else Floors(course.source, base, settings.device)
-    margin = MARGIN if course.real else MADE_UP_MARGIN
-    deciding = decide(checkpoints, evidence, course, margin, floors, target)
+    floors = None if data.pairs else Floors(dataset.source, base, settings.device)
+    margin = MARGIN if dataset.real else MADE_UP_MARGIN
+    deciding = decide(checkpoints, evidence, dataset, margin, floors, target)
     kept, notes = yield from part_of(deciding, 1, 0, 1, "Checking for harm…")
     tuned = kept.psnr if kept else max(checkpoint.psnr for checkpoint in checkpoints)
-    scores = {"noisy": course.scores.noisy, "base": course.scores.base, "tuned": tuned}
+    scores = {"noisy": dataset.scores.noisy, "base": dataset.scores.base, "tuned": tuned}
     if kept:
         provenance = {
             "recipe": TUNING,
@@ -145,7 +145,7 @@ def _tune(
         model = Model(f"{model.name} tuned", (replace(kept.variant, provenance=provenance),))
     figures = ", ".join(f"{name} {score:.2f}" for name, score in scores.items())
     lines = [f"Held-out PSNR: {figures} dB.", *notes, *evidence.notes]
-    if not course.real:
+    if not dataset.real:
         lines.append("The scores are of made-up scenes, under held-out pixels of that noise.")
     report = "\n".join(lines)
     return TuningResult(replace(model, report=report), bool(kept), empty=tuple(evidence.empty))

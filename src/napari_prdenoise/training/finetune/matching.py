@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_prdenoise.arrays import ImagePair, Region, regions
 from napari_prdenoise.inference.backends.transfers import upload
-from napari_prdenoise.inference.held import Held
+from napari_prdenoise.inference.buffer import PlaneBuffer
 from napari_prdenoise.inference.noise.metering import measure_planes, meter_for, to_own_units
 from napari_prdenoise.inference.series.neighbours import Series, block_means
 from napari_prdenoise.inference.tiles import replace_spikes
@@ -70,8 +70,8 @@ def _read(pair: ImagePair, region: Region, series: Series | None) -> tuple[Patch
     if series is not None:
         span = series.needed(region[series.axis], pair.first.shape[series.axis])
         wide = regions.grow(region, pair.axes, pair.first.shape, series.margin, 1)
-        held = Held.read(pair.first, regions.along(wide, series.axis, span))
-        neighbours, counts = (x[0].numpy() for x in block_means(held, region, series, units))
+        buffer = PlaneBuffer.read(pair.first, regions.along(wide, series.axis, span))
+        neighbours, counts = (x[0].numpy() for x in block_means(buffer, region, series, units))
     spans = np.array([units.unit[0, 0] or 1, reference.unit[0, 0] or 1])
     return Patch(noisy[0], clean[0], neighbours, counts), spans
 

@@ -5,7 +5,7 @@ from scipy import fft, ndimage, signal
 from skimage.registration import phase_cross_correlation
 
 from napari_prdenoise.arrays.binning import bin_sums
-from napari_prdenoise.training.finetune.hum import without_hum
+from napari_prdenoise.training.finetune.interference import without_hum
 
 BIN = 8
 # Smaller shifts are within the error of measuring them, and not worth interpolating for.

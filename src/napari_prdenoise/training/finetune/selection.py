@@ -6,11 +6,11 @@ import numpy as np
 
 from napari_prdenoise.arrays import ImageArray, ImagePair
 from napari_prdenoise.arrays.axes import stack_axes
+from napari_prdenoise.inference.adapters import variant_for_noise
 from napari_prdenoise.inference.noise.metering import measure_planes, meter_for
 from napari_prdenoise.inference.noise.plane_noise import PlaneNoise
 from napari_prdenoise.inference.planning import choose_variants, make_plan
 from napari_prdenoise.inference.series.neighbours import Series
-from napari_prdenoise.inference.treatment import variant_for_noise
 from napari_prdenoise.jobs import Job, part_of
 from napari_prdenoise.models.model import Model, Variant
 from napari_prdenoise.settings import Settings

@@ -112,7 +112,7 @@ def _profile(request: Request, images: list[NamedImage]) -> Report:
         report.curves[i] = on_line(ImageArray(image.data, axes).read_planes(region).mean(0))
         if image.uncertainty is not None:
             report.bands[i] = on_line(read_errors(image.uncertainty, axes, region))
-    report.readings.append(BAND if report.bands else NO_BAND)
+    report.notes.append(BAND if report.bands else NO_BAND)
     return report
 
 
@@ -137,7 +137,7 @@ def _figures(request: Request, images: list[NamedImage]) -> Job[Report]:
         images[0], images[1:], reference, request.axes, region=part, mask=mask
     )
     if cut:
-        report.readings.insert(0, "The plane is very large, so these figures are for its middle.")
+        report.notes.insert(0, "The plane is very large, so these figures are for its middle.")
     return report
 
 

@@ -1,4 +1,4 @@
-"""Shows a report as a table, its readings and a plot."""
+"""Shows a report as a table, its notes and a plot."""
 
 import html
 import math
@@ -44,12 +44,12 @@ class ReportView(QWidget):
         table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
         table.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        self.verdict, self.readings = text_label(), text_label()
+        self.verdict, self.notes = text_label(), text_label()
         self.plot = plot_widget(190)
         self.plot.addLegend(offset=(-1, 1), labelTextColor=INK, colCount=3)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
-        for widget in (self.verdict.native, self.table, self.plot, self.readings.native):
+        for widget in (self.verdict.native, self.table, self.plot, self.notes.native):
             layout.addWidget(widget)
         layout.addStretch()
         self.show_report(Report([""]))
@@ -61,7 +61,7 @@ class ReportView(QWidget):
         self._draw_curves(report, titles)
         self.verdict.value = "\n".join(report.findings(titles))
         self.verdict.visible = bool(report.verdicts)
-        self.readings.value = "\n".join([*key, *report.readings])
+        self.notes.value = "\n".join([*key, *report.notes])
 
     def _fill_table(self, report: Report, titles: list[str]) -> None:
         table = self.table

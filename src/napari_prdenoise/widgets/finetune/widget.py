@@ -72,7 +72,10 @@ class FineTuneWidget(Dock):
         ])  # fmt: skip
         self.progress.status.native.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.progress.native.layout().addWidget(controls.scrolling(self.progress.status.native))
-        self._plots = plot_widget(95, "", "Loss"), plot_widget(115, "Seconds", "Held out, dB")
+        self._plots = (
+            plot_widget(95, "", "Loss"),
+            plot_widget(115, "Seconds", "Held out, dB"),
+        )
         self.loss_curve = self._plots[0].plot(pen=COLOURS[0])
         self.score_curve = self._plots[1].plot(pen=COLOURS[1], symbol="o", symbolSize=4)
         for plot in self._plots:

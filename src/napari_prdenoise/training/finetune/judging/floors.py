@@ -10,8 +10,8 @@ from napari_prdenoise.inference.planning import make_plan
 from napari_prdenoise.jobs import Job, part_of
 from napari_prdenoise.models.model import Model, Variant
 from napari_prdenoise.settings import Settings
-from napari_prdenoise.training.finetune.rehearsal.scenes import SIDE, seeded
-from napari_prdenoise.training.finetune.rehearsal.sources import NoiseSource
+from napari_prdenoise.training.finetune.synthetic.scenes import SIDE, seeded
+from napari_prdenoise.training.finetune.synthetic.sources import NoiseSource
 
 # Under noise that keeps even the base from a floor, the tuned model may be this many dB worse.
 TOLERANCE = 0.5

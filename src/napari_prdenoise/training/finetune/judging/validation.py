@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
+from napari_prdenoise.inference.adapters import find_noise
 from napari_prdenoise.inference.backends.base import Device
 from napari_prdenoise.inference.backends.transfers import start, upload
 from napari_prdenoise.inference.noise.metering import measure_planes, meter_for
 from napari_prdenoise.inference.series.neighbours import BlockMeans
 from napari_prdenoise.inference.tiles import replace_spikes
-from napari_prdenoise.inference.treatment import find_noise
 from napari_prdenoise.models.model import Variant
 from napari_prdenoise.training.finetune.patches import Patch
 

@@ -10,7 +10,7 @@ from napari_prdenoise.inference.backends.base import Device
 from napari_prdenoise.inference.tuned.recognition import read_noise
 from napari_prdenoise.jobs import Job, Progress
 from napari_prdenoise.models.model import TUNING, KnownNoise, Variant
-from napari_prdenoise.training.finetune.course import Course
+from napari_prdenoise.training.finetune.dataset import Dataset
 from napari_prdenoise.training.finetune.evidence.gathering import Evidence
 from napari_prdenoise.training.finetune.judging.floors import Floors
 from napari_prdenoise.training.finetune.judging.validation import calibrated, psnr
@@ -40,9 +40,9 @@ def _halfway(weights: Variant, base: Variant) -> Variant:
     return replace(weights, network=network)
 
 
-def _whole(weights: Variant, evidence: Evidence, course: Course, for_stacks: bool) -> Variant:
+def _whole(weights: Variant, evidence: Evidence, dataset: Dataset, for_stacks: bool) -> Variant:
     """The weights with all that goes into a file: the filter, the pattern, the noise and base."""
-    base, structure = evidence.variant, course.structure
+    base, structure = evidence.variant, dataset.structure
     images = evenly_spaced(evidence.images, MOST_IMAGES)
     readings = [x for image in images for x in read_noise(weights, structure, image)]
     sigmas, shares = [x.sigma for x in readings] or [0.0], [x.share for x in readings] or [0.0]
@@ -59,16 +59,16 @@ def _whole(weights: Variant, evidence: Evidence, course: Course, for_stacks: boo
     return Variant(weights.network, {"recipe": TUNING}, base.sigmas, pattern, noise, base)
 
 
-def _serves_stacks(weights: Variant, base: Variant, course: Course, device: Device) -> bool:
+def _serves_stacks(weights: Variant, base: Variant, dataset: Dataset, device: Device) -> bool:
     """Without a reference, no training had neighbours. So the weights must prove themselves."""
-    strips = course.stack_strips
+    strips = dataset.stack_strips
     return bool(strips) and psnr(strips, weights, device) > psnr(strips, base, device)
 
 
 def decide(
     checkpoints: list[Checkpoint],
     evidence: Evidence,
-    course: Course,
+    dataset: Dataset,
     margin: float,
     floors: Floors | None,
     device: Device,
@@ -81,22 +81,22 @@ def decide(
     base, notes, broken = evidence.variant, [], ""
     ranked = sorted(checkpoints, key=lambda x: np.nan_to_num(-x.psnr, nan=np.inf))
     halfway = _halfway(ranked[0].variant, base)
-    tempered = Checkpoint(halfway, psnr(course.strips, halfway, device))
+    tempered = Checkpoint(halfway, psnr(dataset.strips, halfway, device))
     ranked.insert(0 if tempered.psnr > ranked[0].psnr - NEARLY else TRIES, tempered)
-    options = [x for x in ranked[: TRIES + 1] if x.psnr >= course.scores.filtered + margin]
-    if course.structure or evidence.pattern is not None:
-        options.append(Checkpoint(base, course.scores.filtered))
+    options = [x for x in ranked[: TRIES + 1] if x.psnr >= dataset.scores.filtered + margin]
+    if dataset.structure or evidence.pattern is not None:
+        options.append(Checkpoint(base, dataset.scores.filtered))
     for option in options:
         yield Progress(1, 1)
         retrained = option.variant is not base
-        stacks = retrained and (not floors or _serves_stacks(option.variant, base, course, device))
-        weights = calibrated(option.variant, course.exact, device) if retrained else base
-        whole = _whole(weights, evidence, course, stacks)
+        stacks = retrained and (not floors or _serves_stacks(option.variant, base, dataset, device))
+        weights = calibrated(option.variant, dataset.exact, device) if retrained else base
+        whole = _whole(weights, evidence, dataset, stacks)
         if floors and (name := (yield from floors.broken_by(whole))):
             broken = name
             continue
-        if course.structure:
-            notes.append(f"It filters out {course.structure}.")
+        if dataset.structure:
+            notes.append(f"It filters out {dataset.structure}.")
         if evidence.pattern is not None:
             height, width = evidence.pattern.shape[1:]
             notes.append(
@@ -105,7 +105,7 @@ def decide(
             )
         if not retrained:
             notes.append(f"For the rest of the noise, it keeps the base's weights: {_why(broken)}.")
-        elif not stacks and course.stack_strips:
+        elif not stacks and dataset.stack_strips:
             notes.append("With neighbouring planes the base's weights do better, and are used.")
         return replace(option, variant=whole), notes
     return None, [f"The base model is kept: {_why(broken)}."]

@@ -22,7 +22,7 @@ def indices_of(region: Region, axes: str) -> Iterator[tuple[int, ...]]:
 
 
 @dataclass(frozen=True)
-class Held:
+class PlaneBuffer:
     """`planes` has the (sample, Y, X) of each plane of `region`, by its indices.
 
     They are given out on the device `where`. `dtype` is a float that holds their pixels exactly.
@@ -40,18 +40,18 @@ class Held:
     @classmethod
     def empty(
         cls, image: ImageArray, where: torch.device = CPU.where, pattern: np.ndarray | None = None
-    ) -> "Held":
+    ) -> "PlaneBuffer":
         """Nothing of an image yet."""
         dtype = torch.float32 if exact_float(image.dtype) is np.float32 else torch.float64
         there = None if pattern is None else upload(pattern, where)
         return cls(image.shape, image.axes, dtype, where, there)
 
     @classmethod
-    def read(cls, image: ImageArray, region: Region) -> "Held":
+    def read(cls, image: ImageArray, region: Region) -> "PlaneBuffer":
         """A region, on the processor."""
         return cls.empty(image).kept_for(region, None).filled(image, None)
 
-    def kept_for(self, region: Region, axis: int | None) -> "Held":
+    def kept_for(self, region: Region, axis: int | None) -> "PlaneBuffer":
         """What can stay if the next region has only slid along `axis`. It must then be `filled`."""
         old = self.region
         slid = bool(old) and axis is not None and old == regions.along(region, axis, old[axis])
@@ -59,7 +59,7 @@ class Held:
         kept = {index: self.planes[index] for index in wanted if index in self.planes}
         return replace(self, region=region, planes=kept)
 
-    def filled(self, image: ImageArray, axis: int | None) -> "Held":
+    def filled(self, image: ImageArray, axis: int | None) -> "PlaneBuffer":
         """With the rest of its region read, which lies further along `axis`."""
         rest = self.region
         if self.planes and axis is not None:

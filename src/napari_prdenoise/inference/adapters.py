@@ -47,7 +47,7 @@ def stabiliser_for(variant: Variant, noise: PlaneNoise) -> Stabiliser:
     return Stabiliser.of(line, natural_sigma(line).clip(low * LEEWAY, high / LEEWAY) / 255)
 
 
-def _told(
+def _non_blind(
     variant: Variant,
     device: Device,
     x: Tensor,
@@ -81,8 +81,8 @@ def _blind(
     return predict_noise(variant, device, variant.spec.footprint.grid, (x - low) * scale) / scale
 
 
-TREATMENTS: dict[Needs, Callable[..., Tensor]] = {
-    Needs.NOISE_MODEL: _told,
+ADAPTERS: dict[Needs, Callable[..., Tensor]] = {
+    Needs.NOISE_MODEL: _non_blind,
     Needs.EVEN_NOISE: _stabilised,
     Needs.NOTHING: _blind,
 }
@@ -102,5 +102,5 @@ def find_noise(
     again hold the expected error.
     """
     if errors:
-        return _told(variant, device, x, noise, around, errors)
-    return TREATMENTS[variant.spec.needs](variant, device, x, noise, around)
+        return _non_blind(variant, device, x, noise, around, errors)
+    return ADAPTERS[variant.spec.needs](variant, device, x, noise, around)

@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter
 
 from napari_prdenoise.inference.tuned.block_offsets import filled
 from napari_prdenoise.training.finetune.patches import Patch
-from napari_prdenoise.training.finetune.rehearsal.sources import NoiseSource
+from napari_prdenoise.training.finetune.synthetic.sources import NoiseSource
 from napari_prdenoise.training.pretrain.synthesis import noise, structures, textures
 from napari_prdenoise.training.pretrain.synthesis.planes import orient
 from napari_prdenoise.training.pretrain.synthesis.sampling import log_uniform, scalar

@@ -16,8 +16,8 @@ from napari_prdenoise.training.finetune.evidence.gathering import MOST_SAMPLES, 
 from napari_prdenoise.training.finetune.examples import own_noise
 from napari_prdenoise.training.finetune.judging.validation import denoised, psnr
 from napari_prdenoise.training.finetune.patches import Patch, Sample, evenly_spaced
-from napari_prdenoise.training.finetune.rehearsal.scenes import made_up, own_scenes, seeded
-from napari_prdenoise.training.finetune.rehearsal.sources import NoiseSource, find_structure
+from napari_prdenoise.training.finetune.synthetic.scenes import made_up, own_scenes, seeded
+from napari_prdenoise.training.finetune.synthetic.sources import NoiseSource, find_structure
 
 MOST_SCENES, SAMPLE_SIDE = 4, 256
 # Made-up pairs come this many at a time, so that a job can be cancelled between them.
@@ -36,7 +36,7 @@ class Scores(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Course:
+class Dataset:
     """The `structure` is filtered out of all the patches, which leaves the rest to a network.
 
     Attributes
@@ -122,7 +122,7 @@ class _Judging:
         return structure if scores.filtered >= scores.base + margin else Structure()
 
 
-def prepare(evidence: Evidence, count: int, margin: float, device: Device) -> Job[Course]:
+def prepare(evidence: Evidence, count: int, margin: float, device: Device) -> Job[Dataset]:
     """With about `count` made-up pairs. A filter is kept if it gains `margin` on the strips."""
     base, pairs = evidence.variant, evidence.pairs
     judging = _Judging(base, device, holdout.choose_edge(pairs) if pairs else None)
@@ -150,7 +150,7 @@ def prepare(evidence: Evidence, count: int, margin: float, device: Device) -> Jo
     exact = [replace(patch, noisy=structure.filtered(patch.noisy)) for patch in exact]
     strips, scores = judging.scores(judges, structure)
 
-    real, rehearsed = [], []
+    real, synthetic = [], []
     for pair in pairs:
         yield Progress(0, 1)
         real += holdout.hold_out([judging.filtered(pair, structure)], judging.edge)[0]
@@ -158,6 +158,6 @@ def prepare(evidence: Evidence, count: int, margin: float, device: Device) -> Jo
         yield Progress(0, 1)
         with seeded(3 + seed):
             drawn = made_up(scenes, sources, ROUND, varied=True)
-        rehearsed += [replace(patch, noisy=structure.filtered(patch.noisy)) for patch in drawn]
+        synthetic += [replace(patch, noisy=structure.filtered(patch.noisy)) for patch in drawn]
     stacks = judging.strips([judging.filtered(patch, structure) for patch in evidence.stacks])
-    return Course(structure, real, rehearsed, strips, stacks, exact, judges[:4], spare[0], scores)
+    return Dataset(structure, real, synthetic, strips, stacks, exact, judges[:4], spare[0], scores)
