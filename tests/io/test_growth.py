@@ -42,10 +42,10 @@ def test_a_store_of_deep_chunks_is_decoded_once_in_any_order(
 def test_blocks_that_were_read_give_their_room_to_the_next():
     image = ImageArray.of(zarr.create_array({}, data=MOVIE, chunks=(2, 6, 32, 32)))
     with pytest.MonkeyPatch.context() as patch:
-        shelves = count_calls(patch, blocks._Shelf, "_put")
+        caches = count_calls(patch, blocks._Cache, "_put")
         for t in range(40):
             image.read(np.s_[t : t + 1, 0:6, 0:32, 0:32])
-    assert (len(shelves), len(shelves[0][0]._held)) == (20, 1)
+    assert (len(caches), len(caches[0][0]._held)) == (20, 1)
 
 
 def test_a_disk_with_no_room_for_blocks_only_costs_time(monkeypatch):

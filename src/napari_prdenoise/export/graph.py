@@ -56,7 +56,7 @@ def _below_a_spike(x: Tensor) -> Tensor:
     So no list of suspects is ever empty. Empty tensors crash onnxruntime 1.20, and a trace would
     take a list of one for a number.
     """
-    patch = np.pad(np.float32([[LARGEST, LARGEST]]), RADIUS)
+    patch = np.pad(np.full((1, 2), LARGEST, np.float32), RADIUS)
     rows = torch.from_numpy(patch).expand(*x.shape[:2], *patch.shape)
     padding = 0, x.shape[3] - patch.shape[1], 0, DECOY - patch.shape[0]
     return torch.cat([F.pad(rows, padding, value=torch.nan), x], 2)
