@@ -97,7 +97,9 @@ def _flashes(movie: Tensor, counts: Tensor) -> Tensor:
     """Faint spots that last for one plane, in units of the noise. They dim in a group's mean."""
     planes = movie[:, :, :1].flatten(0, 1)
     narrow = structures.spots(planes, 40, widest=1.5).view(*counts.shape, 1, *movie.shape[3:]).abs()
-    return narrow * (counts > 0).div(counts.clamp_min(1))[..., None, None, None]
+    heights = (counts > 0) / counts.clamp_min(1)
+    heights[:, 1:] *= chance(counts, 0.35)[..., 0, 0]  # Often no other plane has any.
+    return narrow * heights[..., None, None, None]
 
 
 def _flicker(noisy: Tensor, counts: Tensor, level: Tensor) -> Tensor:
@@ -124,7 +126,7 @@ def stack_pool(scenes: Scenes, mixture: Sequence[Ingredient], size: int) -> Batc
     chosen = _some(len(movie), 0.25)
     spots = changes.particles(movie[chosen, 0], (groups / counts.clamp_min(1)[..., None])[chosen])
     movie[chosen] += spots * (level[chosen] * 3.5 * 8 ** uniform(spots, 0, 1) ** 2)[:, None]
-    chosen = _some(len(movie), 0.22)
+    chosen = _some(len(movie), 0.35)
     movie[chosen] += _flashes(movie[chosen], counts[chosen]) * level[chosen, None]
     noisy = movie + noise
     unflawed = noisy[:, 0].clone()

@@ -21,7 +21,7 @@ def spots(like: Tensor, most: int = 48, widest: float = 2.28) -> Tensor:
     size = like.shape[-1]
     most = most * size**2 // 64**2
     rows, _ = _coordinates(like)
-    width = 0.6 * (widest / 0.6) ** (uniform(like, 0, 1) ** 2.2) * uniform(like, 0.92, 1.15, most)
+    width = 0.6 * (widest / 0.6) ** (uniform(like, 0, 1) ** 1.9) * uniform(like, 0.92, 1.15, most)
     present = uniform(like, 0, 1, most) < log_uniform(like, 0.06, 1) / width.clamp_min(1)
     peak = log_uniform(like, 4.2, 7.5) * (0.85 + uniform(like, 0, 1.1, most) ** 4) * present
     down, across = (
