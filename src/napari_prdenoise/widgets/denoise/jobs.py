@@ -1,9 +1,11 @@
 """The Denoise widget's work. It runs in workers, which is also where torch is first imported."""
 
+import gc
 import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -67,8 +69,14 @@ def region_to_read(source: Source, plan: "Plan", region: Region, shown: list[int
 
 
 def describe_device(name: str) -> Job[str]:
-    """The device and precision that a name stands for. A job, since it loads torch."""
+    """The device and precision that a name stands for. A job, since it loads torch.
+
+    It also loads the code that denoises, which would otherwise stall the first press.
+    """
     yield Progress(0, 1)
+    for module in ("inference.planning", "inference.engine", "metrics.checks.plane"):
+        import_module(f"napari_prdenoise.{module}")
+    gc.collect()  # So many new objects make a full collection due, which holds Python's lock.
     from napari_prdenoise.inference.backends.devices import choose_device
 
     return str(choose_device(name))
