@@ -63,7 +63,7 @@ def test_lines_one_pixel_wide_keep_their_intensity(model, request):
     lines = np.zeros((128, 128))
     lines[:, 15::33] = 5
     kept = prd.denoise(lines + noise(lines.shape), model)[lines > 0].mean() / 5
-    assert 0.94 < kept or not blind(model)
+    assert kept > 0.94 or not blind(model)
     known_shortfall(request, model == "fusion-fast", "0.9499 of 0.95")
     assert (0.95 if blind(model) else 0.85) < kept < 1.05
 
