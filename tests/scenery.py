@@ -4,6 +4,7 @@ from pathlib import Path
 
 import dask.array as da
 import numpy as np
+import pytest
 from scipy.ndimage import gaussian_filter
 from skimage import data
 
@@ -96,3 +97,8 @@ def counted(image, chunks):
         return block
 
     return da.from_array(image, chunks).map_blocks(decode, meta=image[:0]), sizes
+
+
+def known_shortfall(request, applies, measured):
+    """The bound stands, and the bundled weights miss it."""
+    request.applymarker(pytest.mark.xfail(applies, reason=f"the weights reach {measured}"))

@@ -12,6 +12,7 @@ from scenery import (
     agreement,
     blobs,
     gain,
+    known_shortfall,
     noise,
     noisy_blobs,
     puncta,
@@ -34,11 +35,6 @@ pytestmark = [pytest.mark.numerical, pytest.mark.filterwarnings("ignore:Next to 
 def floor(model, decibels):
     """The least gain for a model, given the default's."""
     return max({"fusion": decibels, "fusion-fast": decibels - 1}.get(model, -0.5), -0.5)
-
-
-def known_shortfall(request, applies, measured):
-    """The bound stands, and the bundled weights miss it."""
-    request.applymarker(pytest.mark.xfail(applies, reason=f"the weights reach {measured}"))
 
 
 def blind(model):
