@@ -25,15 +25,12 @@ def export(
 
     It denoises one plane at a time, with as many channels as the sample. Fiji needs deepImageJ.
     """
-    from napari_prdenoise.arrays import ImageArray
     from napari_prdenoise.export.job import check_destination, export_model, limits
     from napari_prdenoise.io.formats import open_images
     from napari_prdenoise.io.metadata import with_axes
 
     settings = Settings(model, axes, noise=noise or None, spikes=spikes)
     check_destination(output, [sample, *model_files(model)], overwrite)
-    images = open_images(sample)
-    data, header = with_axes(images[0], axes)
-    image = ImageArray.of(data, header.axes)
+    image = with_axes(open_images(sample)[0], axes).wrapped()
     warning = with_bar(export_model(output, image, settings, overwrite))
     console.print(f"Wrote {output}. {limits(image)} {warning}".strip())

@@ -59,10 +59,10 @@ def _measure_noise(
     image: ImageArray, variant: Variant, levels: tuple[float, ...] | None
 ) -> Job[ImageNoise]:
     given = None if levels is None else _given_levels(image, levels)
-    axis, channels = channel_axis(image.shape, image.axes), variant.channels
+    channels = variant.channels
 
     def measure(planes: np.ndarray, places: list[Region]) -> PlaneNoise:
-        rows = [0 if axis is None else place[axis].start for place in places]
+        rows = [image.channel_of(place) for place in places]
         sigma = None if given is None else given[rows].reshape(-1, channels)
         groups = planes.reshape(-1, channels, *planes.shape[2:])
         return measure_planes(groups, meter_for(variant), sigma).grouped(planes.shape[1])
